@@ -1,0 +1,54 @@
+"""Buffers for kernels: aligned, on huge pages where the system has them, and safe to read a little past the end."""
+
+import contextlib
+import math
+import mmap
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+VECTOR = 64  # bytes in one vector operation, and in a cache line
+HUGE_PAGE = 2 << 20
+
+
+def round_up(value: int, unit: int) -> int:
+    return -(-value // unit) * unit
+
+
+def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeroed memory that starts on a cache line and has one readable vector after its end.
+
+    Large buffers cost nothing until they are touched. Random reads from 2 MiB pages miss the TLB far less.
+    """
+    size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
+    if size < HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
+        raw, alignment = np.zeros(size + 2 * VECTOR, np.uint8), VECTOR
+    else:
+        mapping = mmap.mmap(-1, size + VECTOR + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        with contextlib.suppress(OSError):  # a kernel built without huge pages
+            mapping.madvise(mmap.MADV_HUGEPAGE)
+        raw, alignment = np.frombuffer(mapping, np.uint8), HUGE_PAGE
+    start = -raw.ctypes.data % alignment
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned(values: Array, dtype: DTypeLike | None = None) -> Array:
+    """A copy of `values` in a buffer from `allocate`."""
+    copy = allocate(values.shape, dtype or values.dtype)
+    copy[...] = values
+    return copy
+
+
+def with_room(buffer: Array, used: int, needed: int) -> Array:
+    """`buffer` if it has `needed` rows, or else a larger one that starts with its first `used` rows.
+
+    The old buffer stays as it is, so whoever still reads it is safe.
+    """
+    if needed <= len(buffer):
+        return buffer
+    larger = allocate((max(needed, used + used // 2), *buffer.shape[1:]), buffer.dtype)
+    larger[:used] = buffer[:used]
+    return larger
