@@ -22,3 +22,15 @@ class FileError(NearishError, OSError):
 
 class DamagedFileError(FileError):
     """An index file whose contents are not what was written."""
+
+
+class LockedError(FileError):
+    """An index file that another writer has open."""
+
+
+class ReadOnlyError(NearishError, ValueError):
+    """A write to an index that was not opened for writing."""
+
+
+class ClosedError(NearishError, ValueError):
+    """A call on an index that has been closed."""
