@@ -1,0 +1,17 @@
+"""Optional dependencies, imported when a call needs them."""
+
+import importlib
+from typing import Any
+
+from nearish.errors import NearishError
+
+
+def require(module: str, *, extra: str, purpose: str) -> Any:
+    """The module, or an error that says what to install."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
+        raise NearishError(
+            f"{purpose} needs {package}: `pip install {package}`, or install nearish with its [{extra}] extra"
+        ) from error
