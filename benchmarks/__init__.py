@@ -1,0 +1,1 @@
+"""nearish against its targets and against other libraries. Run `python -m benchmarks --help`."""

@@ -1,0 +1,1 @@
+"""One module for each claim that nearish makes about itself."""

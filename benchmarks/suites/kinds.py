@@ -1,0 +1,65 @@
+"""Each kind against its counterpart in FAISS at recall 0.95, and the memory of ivfpq."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import nearish
+from benchmarks.arena import Arena
+from benchmarks.race import race
+from benchmarks.report import Report
+from benchmarks.sets import K
+from nearish.lab.timing import by_effort
+
+SETS = ("minilm-384", "sift-128")
+RECALL = 0.95
+TWICE = {"single": 2, "batch": 2}
+# Our kinds, the builds of FAISS of which the best counts, and the ratio to reach.
+CONTESTS = [
+    (("hnsw", "vamana"), ("faiss-hnsw-16", "faiss-hnsw-32"), TWICE),
+    (("ivf",), ("faiss-ivf-sq8", "faiss-ivf-sq8-fine"), TWICE),
+    (("ivfpq",), ("faiss-ivfpq", "faiss-ivfpq-fine"), {"single": 1, "batch": 2}),
+    (("lsh",), ("faiss-lsh-256", "faiss-lsh-512"), TWICE),
+    (("exact",), ("faiss-flat",), TWICE),
+]
+
+
+def rivals(arena: Arena) -> list[str]:
+    return [name for kinds, names, _ in CONTESTS if arena.kinds(kinds) for name in arena.peers(names)]
+
+
+def run(arena: Arena, report: Report) -> None:
+    for all_kinds, all_names, least in CONTESTS:
+        if not (kinds := arena.kinds(all_kinds)):
+            continue
+        names = arena.peers(all_names)
+        searchers = {kind: by_effort(arena.nearish(kind).index, K) for kind in kinds}
+        searchers |= {name: arena.searcher(name) for name in names}
+        speeds = race(searchers, arena.data.truth(), [RECALL], arena.rounds, field=names)
+        for name in names:
+            report.speeds(name, speeds[name], **arena.peer(name).figures)
+        for kind in kinds:
+            built = arena.nearish(kind)
+            report.speeds(kind, speeds[kind], **built.figures, options=built.index.info()["options"])
+            report.ratios(speeds, kind, names, least)
+    if arena.kinds(["ivfpq"]):
+        ivfpq_memory(arena, report)
+
+
+def anonymous_bytes() -> int:
+    """This process's resident memory, less its file mappings, as Linux counts it."""
+    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
+
+
+def ivfpq_memory(arena: Arena, report: Report) -> None:
+    data = arena.data
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "ivfpq.nearish")
+        arena.nearish("ivfpq").index.save(path)
+        before = anonymous_bytes()
+        with nearish.open(path) as index:
+            resident = (anonymous_bytes() - before) / len(index)
+            held = index.info()["memory_bytes"] / len(index)
+            report.promise("ivfpq, opened, ", data.truth(), index.search(data.queries, K, recall=RECALL).ids, RECALL)
+    codes = data.dim // 4  # FAISS's code size too: dim / 2 subspaces of 4 bits
+    report.check("ivfpq, opened, bytes a vector in memory", held, most=codes + 16, resident_growth=resident)

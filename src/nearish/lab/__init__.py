@@ -1,0 +1,1 @@
+"""Tools that study an index from outside, through its public interface."""
