@@ -1,0 +1,120 @@
+"""One column of users' values as an Arrow array, refusing the mixtures that Arrow would silently convert."""
+
+import datetime
+import itertools
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearish.catalog.casts import as_stored
+from nearish.errors import InputError
+
+MAX_NESTING = 8  # lists within lists; the limit also stops a list that holds itself
+
+# Values of one column must all be in the same group. The first match counts, as a bool is an int and a datetime a date.
+GROUPS: dict[str, Any] = {
+    "boolean": bool | np.bool_,
+    "duration": datetime.timedelta | np.timedelta64,
+    "number": int | float | Decimal | np.number,
+    "string": str,
+    "timestamp": datetime.datetime | np.datetime64,
+    "date": datetime.date,
+    "list": list | tuple | set | frozenset | np.ndarray,
+    "other": object,
+}
+
+
+def as_arrow(name: str, values: Any, rows: Sequence[int] | None = None) -> pa.Array:
+    """The values in their stored type, with NaN as null, sharing no memory with the user's.
+
+    `rows` are what an error calls the values, where that is not their position.
+    """
+    try:
+        array = as_stored(_convert(values, rows))
+        if pa.types.is_floating(array.type) and (missing := pc.is_nan(array)).true_count:
+            array = pc.if_else(missing, None, array)
+        return array
+    except OverflowError as error:
+        raise InputError(f"the attribute {name!r} has an integer beyond 64 bits; give it as a string") from error
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        raise InputError(f"the attribute {name!r} cannot be stored: {error}") from error
+
+
+def _convert(values: Any, rows: Sequence[int] | None) -> pa.Array:
+    if hasattr(values, "__arrow_array__"):  # pandas' nullable arrays, whose integers NumPy would turn into floats
+        values = values.__arrow_array__()
+    if isinstance(values, pa.Array):
+        values = pa.chunked_array([values])
+    if hasattr(values, "__array__") and getattr(values, "dtype", None) is np.dtype(object):
+        values = values.tolist()
+    elif hasattr(values, "__arrow_c_stream__"):
+        column = pa.chunked_array(values)
+        return pa.concat_arrays(as_stored(column).chunks or [pa.array([], column.type)])
+    elif hasattr(values, "__array__"):
+        return _from_numpy(np.asanyarray(values), rows)
+    return _from_objects(values if isinstance(values, list) else list(values), rows, 0)
+
+
+def _from_numpy(array: Any, rows: Sequence[int] | None) -> pa.Array:
+    if array.ndim > 1 or array.dtype.kind in "OTU":
+        return _from_objects(array.tolist(), rows, 0)
+    coarse = array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] in ("Y", "M", "W", "h", "m", "generic")
+    return pa.array(array.astype("M8[s]" if coarse else array.dtype.newbyteorder("=")), from_pandas=True)
+
+
+def _from_objects(values: list[Any], rows: Sequence[int] | None, depth: int) -> pa.Array:
+    types = set(map(type, values)) - {type(None)}
+    groups = set(map(_group, types))
+    if len(groups) > 1 or "timestamp" in groups:
+        values = [None if _is_null(value) else value for value in values]
+        groups = {_require_one_group(values, rows)}
+    if groups == {"list"}:
+        return _from_lists(values, rows, depth)
+    if groups == {"timestamp"}:
+        return _from_timestamps(values)
+    return pa.array(values, from_pandas=True)
+
+
+def _group(kind: type) -> str:
+    return next(group for group, types in GROUPS.items() if issubclass(kind, types))
+
+
+def _is_null(value: Any) -> bool:
+    if isinstance(value, float | np.floating | datetime.datetime | np.datetime64):
+        return bool(value != value)
+    return value is None or type(value).__name__ == "NAType"  # pandas.NA, without importing pandas
+
+
+def _require_one_group(values: list[Any], rows: Sequence[int] | None) -> str:
+    first: dict[tuple[type, bool], int] = {}
+    for position, value in enumerate(values):
+        if value is not None:
+            first.setdefault((type(value), getattr(value, "tzinfo", None) is None), position)
+    groups = {(_group(kind), naive): position for (kind, naive), position in reversed(first.items())}
+    if len(groups) > 1:
+        one, other = (f"{values[at]!r:.80} in row {rows[at] if rows else at}" for at in sorted(groups.values())[:2])
+        raise ValueError(f"it mixes {one} with {other}; give values of one type")
+    return next((group for group, _ in groups), "other")
+
+
+def _from_lists(values: list[Any], rows: Sequence[int] | None, depth: int) -> pa.Array:
+    if depth == MAX_NESTING:
+        raise ValueError(f"its lists are nested more than {MAX_NESTING} deep; flatten them")
+    lengths = [0 if value is None else len(value) for value in values]
+    owners = np.repeat(rows or np.arange(len(values)), lengths).tolist()
+    items = _from_objects([item for value in values if value is not None for item in value], owners, depth + 1)
+    nulls = pa.array([value is None for value in values], pa.bool_())
+    return pa.ListArray.from_arrays([0, *itertools.accumulate(lengths)], items, mask=nulls)
+
+
+def _from_timestamps(values: list[Any]) -> pa.Array:
+    if any(isinstance(value, np.datetime64) for value in values):
+        return _from_numpy(np.array(values, "M8"), None)
+    array = pa.array(values)
+    if any(getattr(value, "nanosecond", 0) for value in values):  # Arrow would cut pandas' timestamps to microseconds
+        return pa.array(values, pa.timestamp("ns", array.type.tz))
+    return array
