@@ -49,15 +49,21 @@ class Run:
             return rows - self.rows.start, (rows >= self.rows.start) & (rows < self.rows.stop)
         return locate(self.rows, rows)
 
+    def position(self, row: int) -> int | None:
+        at = row - self.rows.start if isinstance(self.rows, range) else int(self.rows.searchsorted(row))
+        return at if 0 <= at < len(self.rows) and self.rows[at] == row else None
+
     def shifted(self, by: int) -> "Run":
         rows = self.rows
         return Run(range(rows.start + by, rows.stop + by) if isinstance(rows, range) else rows + by, self.values)
 
     def moved(self, targets: Array) -> "Run":
         """The value of each row `r` at row `targets[r]` instead."""
+        if len(self.rows) == 1:
+            return self.shifted(int(targets[self.rows[0]] - self.rows[0]))
         rows = targets[self.row_array()]
         order = rows.argsort()
-        return Run.of(rows[order], self.values.take(order) if len(rows) > 1 else self.values)
+        return Run.of(rows[order], self.values.take(order))
 
     def merged(self, newer: "Run") -> "Run":
         values = pa.concat_arrays([self.values, newer.values])
@@ -117,6 +123,11 @@ class Column:
 
     def gathered(self, rows: Array) -> Run:
         """The values of `rows`, in any order and with repeats, by their place in `rows`."""
+        if len(rows) == 1:  # as for every column of a one-row upsert, where array calls would cost several times more
+            for run in reversed(self.runs):
+                if (at := run.position(int(rows[0]))) is not None:
+                    return Run(range(1), run.values.slice(at, 1))
+            return Column(self.name, self.type).whole()
         runs = tuple(Run.of(places, run.values.take(positions)) for run, places, positions in self._holders(rows))
         return Column(self.name, self.type, runs).whole()
 

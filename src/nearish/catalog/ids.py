@@ -138,6 +138,8 @@ class IdMap:
         return replace(IdMap.of(np.concatenate((np.arange(self.count), ids)), next_default), dead=self.dead)
 
     def removed(self, rows: Array) -> "IdMap":
+        if not len(rows):
+            return self
         dead = pushed(self.dead, np.sort(rows), lambda older, newer: union([older, newer]))
         return IdMap(self.count, self.next_default, self.buffer, self.spans, dead)
 

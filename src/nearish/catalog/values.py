@@ -4,16 +4,20 @@ import datetime
 import itertools
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearish.catalog.casts import as_stored
+from nearish.catalog.casts import as_stored, stored_type
 from nearish.errors import InputError
 
 MAX_NESTING = 8  # lists within lists; the limit also stops a list that holds itself
+
+# Naming the type spares Arrow its inference and a cast, which are most of the cost of a single row.
+PLAIN = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.large_string()}
 
 # Values of one column must all be in the same group. The first match counts, as a bool is an int and a datetime a date.
 GROUPS: dict[str, Any] = {
@@ -34,17 +38,14 @@ def as_arrow(name: str, values: Any, rows: Sequence[int] | None = None) -> pa.Ar
     `rows` are what an error calls the values, where that is not their position.
     """
     try:
-        array = as_stored(_convert(values, rows))
-        if pa.types.is_floating(array.type) and (missing := pc.is_nan(array)).true_count:
-            array = pc.if_else(missing, None, array)
-        return array
+        return _from_objects(values, rows, 0) if isinstance(values, list) else _from_column(values, rows)
     except OverflowError as error:
         raise InputError(f"the attribute {name!r} has an integer beyond 64 bits; give it as a string") from error
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise InputError(f"the attribute {name!r} cannot be stored: {error}") from error
 
 
-def _convert(values: Any, rows: Sequence[int] | None) -> pa.Array:
+def _from_column(values: Any, rows: Sequence[int] | None) -> pa.Array:
     if hasattr(values, "__arrow_array__"):  # pandas' nullable arrays, whose integers NumPy would turn into floats
         values = values.__arrow_array__()
     if isinstance(values, pa.Array):
@@ -53,21 +54,25 @@ def _convert(values: Any, rows: Sequence[int] | None) -> pa.Array:
         values = values.tolist()
     elif hasattr(values, "__arrow_c_stream__"):
         column = pa.chunked_array(values)
-        return pa.concat_arrays(as_stored(column).chunks or [pa.array([], column.type)])
+        array = pa.concat_arrays(as_stored(column).chunks or [pa.array([], stored_type(column.type))])
+        return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array
     elif hasattr(values, "__array__"):
         return _from_numpy(np.asanyarray(values), rows)
-    return _from_objects(values if isinstance(values, list) else list(values), rows, 0)
+    return _from_objects(list(values), rows, 0)
 
 
 def _from_numpy(array: Any, rows: Sequence[int] | None) -> pa.Array:
     if array.ndim > 1 or array.dtype.kind in "OTU":
         return _from_objects(array.tolist(), rows, 0)
     coarse = array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] in ("Y", "M", "W", "h", "m", "generic")
-    return pa.array(array.astype("M8[s]" if coarse else array.dtype.newbyteorder("=")), from_pandas=True)
+    return as_stored(pa.array(array.astype("M8[s]" if coarse else array.dtype.newbyteorder("=")), from_pandas=True))
 
 
 def _from_objects(values: list[Any], rows: Sequence[int] | None, depth: int) -> pa.Array:
     types = set(map(type, values)) - {type(None)}
+    if len(types) == 1 and (plain := PLAIN.get(*types)):
+        array = pa.array(values, plain, from_pandas=True)
+        return array if array.null_count < len(array) else pa.nulls(len(array))  # NaN alone says nothing of the type
     groups = set(map(_group, types))
     if len(groups) > 1 or "timestamp" in groups:
         values = [None if _is_null(value) else value for value in values]
@@ -76,9 +81,10 @@ def _from_objects(values: list[Any], rows: Sequence[int] | None, depth: int) -> 
         return _from_lists(values, rows, depth)
     if groups == {"timestamp"}:
         return _from_timestamps(values)
-    return pa.array(values, from_pandas=True)
+    return as_stored(pa.array(values, from_pandas=True))
 
 
+@lru_cache(maxsize=256)
 def _group(kind: type) -> str:
     return next(group for group, types in GROUPS.items() if issubclass(kind, types))
 
@@ -105,10 +111,11 @@ def _from_lists(values: list[Any], rows: Sequence[int] | None, depth: int) -> pa
     if depth == MAX_NESTING:
         raise ValueError(f"its lists are nested more than {MAX_NESTING} deep; flatten them")
     lengths = [0 if value is None else len(value) for value in values]
-    owners = np.repeat(rows or np.arange(len(values)), lengths).tolist()
+    owners = [row for row, length in zip(rows or itertools.count(), lengths, strict=False) for _ in range(length)]
     items = _from_objects([item for value in values if value is not None for item in value], owners, depth + 1)
     nulls = pa.array([value is None for value in values], pa.bool_())
-    return pa.ListArray.from_arrays([0, *itertools.accumulate(lengths)], items, mask=nulls)
+    offsets = pa.array([0, *itertools.accumulate(lengths)], pa.int32())
+    return pa.ListArray.from_arrays(offsets, items, mask=nulls if nulls.true_count else None)
 
 
 def _from_timestamps(values: list[Any]) -> pa.Array:
