@@ -67,6 +67,7 @@ def test_every_form_survives_the_log_and_a_file(form):
         (np.array([0.5, 1], np.float16), [0.5, 1]),
         (np.array(["a", "bc"]), ["a", "bc"]),
         (np.array([[1, 2], [3, 4]]), [[1, 2], [3, 4]]),
+        (np.zeros((2, 0)), [[], []]),
         (np.ma.array([1, 2], mask=[False, True]), [1, None]),
         (np.array(["2024-05-01T12", "NaT"], "M8[h]"), [NOON, None]),
         ([np.datetime64("2024-05-01T12:00"), None], [NOON, None]),

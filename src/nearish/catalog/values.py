@@ -62,8 +62,11 @@ def _from_column(values: Any, rows: Sequence[int] | None) -> pa.Array:
 
 
 def _from_numpy(array: Any, rows: Sequence[int] | None) -> pa.Array:
-    if array.ndim > 1 or array.dtype.kind in "OTU":
+    if array.dtype.kind in "OTU":
         return _from_objects(array.tolist(), rows, 0)
+    if array.ndim > 1:
+        items = _from_numpy(array.reshape(len(array) * array.shape[1], *array.shape[2:]), None)
+        return pa.ListArray.from_arrays(np.arange(len(array) + 1) * array.shape[1], items)
     coarse = array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] in ("Y", "M", "W", "h", "m", "generic")
     return as_stored(pa.array(array.astype("M8[s]" if coarse else array.dtype.newbyteorder("=")), from_pandas=True))
 
