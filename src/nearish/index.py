@@ -109,7 +109,7 @@ class Index:
         if among is None and exclude is None and (where is None or type(where) is dict):
             only = state.selection(where) if where else None
             rows, distances = state.snapshot.search(queries, k, recall, effort, exact, threads, only)
-            return Hits(state.catalog.ids_of(rows), distances, rows, state.catalog)
+            return Hits(rows if state.numbered else state.catalog.ids_of(rows), distances, rows, state.catalog)
         find = partial(state.snapshot.search, k=k, recall=recall, effort=effort, exact=exact, threads=threads)
         return searches.search(state, queries, Filters(state, _count(queries), where, among, exclude), find)
 

@@ -48,7 +48,7 @@ def as_samples(given: Any, dim: int) -> Array:
 
 def as_queries(given: Any, dim: int) -> Array:
     """Plain float32, which one compiled kernel serves. One query stays flat."""
-    values = as_source(given, "queries").vectors
+    values = _as_numbers(given, "queries") if isinstance(given, np.ndarray) else as_source(given, "queries").vectors
     with np.errstate(over="ignore"):  # the engine names the row that became infinite
         return np.array(values if values.size else as_matrix(values, dim), np.float32, order="C")
 

@@ -1,6 +1,7 @@
 """Filtered searches: `where`, `among` and `exclude`, shared or per query, as few calls to the engine as can be."""
 
 from collections.abc import Callable, Iterator, Sized
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,11 @@ from nearish.engine import Selection
 from nearish.errors import InputError
 from nearish.hits import Hits
 from nearish.memory import Array
-from nearish.state import State, filter_key
+from nearish.state import NO_ROWS, State, filter_key
 
 # Past either of these, a shared `exclude` is cheaper as one selection than as a list for each query.
 EXCLUDED_ROWS = 1024
 EXCLUDED_PAIRS = 1 << 22
-
-NO_ROWS = np.empty(0, np.int64)
 
 
 def is_one_id(given: Any) -> bool:
@@ -93,22 +92,23 @@ class Filters:
         if not self.left_out:
             return None
         lists = [self.left_out[query] for query in members]
-        return np.cumsum([0, *map(len, lists)], dtype=np.int64), np.concatenate(lists, dtype=np.int32)
+        return np.array([0, *accumulate(map(len, lists))], np.int64), np.concatenate(lists, dtype=np.int32)
 
 
 def search(state: State, queries: Array, filters: Filters, find: Callable[..., tuple[Array, Array]]) -> Hits:
     """`find(queries, only=, without=)` is the engine's search, with the call's other settings bound."""
-    batch = np.atleast_2d(queries)
+    batch = queries if queries.ndim > 1 else queries[None]
     if filters.per_query:  # check the batch whole, so that an error names the user's row and not a group's
         find(batch, only=state.snapshot.select(NO_ROWS))
     rows, distances = [NO_ROWS] * len(batch), [NO_ROWS] * len(batch)
     for members, selection in filters.groups():
         asked = batch if len(members) == len(batch) else batch[members]
         found, apart = find(asked, only=selection, without=filters.without(members))
-        counts = (found >= 0).sum(axis=1).tolist()
-        if not filters.per_query and len(set(counts)) <= 1:
-            cut = np.s_[0 if queries.ndim == 1 else slice(None), : counts[0] if counts else None]
-            found, apart = np.ascontiguousarray(found[cut]), np.ascontiguousarray(apart[cut])
+        counts = [found.shape[1]] * len(found)
+        if found.size and -1 in found[:, -1].tolist():  # some query ran out of rows
+            counts = (found >= 0).sum(axis=1).tolist()
+        if queries.ndim > 1 and not filters.per_query and len(set(counts)) <= 1:
+            found, apart = (np.ascontiguousarray(each[:, : max(counts, default=None)]) for each in (found, apart))
             return Hits(state.catalog.ids_of(found), apart, found, state.catalog)
         for place, (query, count) in enumerate(zip(members, counts, strict=True)):
             rows[query], distances[query] = found[place, :count], apart[place, :count]

@@ -15,15 +15,19 @@ from nearish.storage.sections import Arrays, Meta
 CACHE_BYTES = 64 << 20  # for the selections of recent filters
 CACHE_SHARE = 16  # and at most this fraction of a memory cap
 
+NO_ROWS = np.empty(0, np.int64)
+_UNKNOWN = np.array([-1])
+
 
 class State:
     """Immutable, so any number of threads may search one while a writer derives the next."""
 
-    __slots__ = ("_cached_bytes", "_selections", "catalog", "snapshot")
+    __slots__ = ("_cached_bytes", "_selections", "catalog", "numbered", "snapshot")
 
     def __init__(self, snapshot: Snapshot, catalog: Catalog) -> None:
         self.snapshot = snapshot
         self.catalog = catalog
+        self.numbered = catalog.ids_of(NO_ROWS) is NO_ROWS  # each id is its row's number
         self._selections: dict[bytes, Selection] = {}
         self._cached_bytes = 0
 
@@ -33,8 +37,9 @@ class State:
 
     def known_rows(self, ids: Any) -> Array:
         """The ascending, distinct rows of those ids that the index holds."""
-        rows = self.catalog.rows_of(ids)
-        return _distinct(rows[rows >= 0])
+        rows = np.concatenate((_UNKNOWN, self.catalog.rows_of(ids)))
+        rows.sort()
+        return rows[1:][rows[1:] != rows[:-1]]  # drops repeats and the unknown alike, faster than np.unique
 
     def matching(self, where: Any = None, among: Any = None) -> Array:
         """The ascending live rows that pass both filters."""
@@ -108,13 +113,6 @@ def filter_key(filters: Any) -> bytes:
         return pickle.dumps(filters)
     except (TypeError, AttributeError, RecursionError, pickle.PicklingError):
         return b""
-
-
-def _distinct(rows: Array) -> Array:
-    if len(rows) < 2:
-        return rows
-    rows = np.sort(rows)  # several times faster than np.unique, which hashes
-    return rows[np.append(True, rows[1:] != rows[:-1])]
 
 
 def _part(meta: Meta, arrays: dict[str, Array], part: str) -> tuple[Meta, dict[str, Array]]:
