@@ -1,0 +1,166 @@
+"""The stored vectors, which every distance that a user sees is computed from."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from nearish.errors import InputError
+from nearish.jobs import Job
+from nearish.kernels import stored as kernels
+from nearish.kernels.scratch import scratch
+from nearish.kernels.stored import INT8_HEADER, LARGEST, SHORTEST, Stored
+from nearish.memory import Array, allocate, with_room
+
+METRICS = {"cosine": kernels.COSINE, "euclidean": kernels.EUCLIDEAN, "dot": kernels.DOT}
+PRECISIONS = {"float32": kernels.FLOAT32, "float16": kernels.FLOAT16, "int8": kernels.INT8}
+LARGEST_HALF = 65_504.0
+CHUNK = 1 << 20  # values converted at a time
+
+
+def row_bytes(dim: int, precision: str) -> int:
+    return dim + INT8_HEADER if precision == "int8" else dim * np.dtype(precision).itemsize
+
+
+def _floats(values: Array) -> Array:
+    with np.errstate(over="ignore"):  # what overflows is refused as out of range
+        return np.ascontiguousarray(values, np.float32)
+
+
+def check(vectors: Array, dim: int, metric: str, noun: str = "row", precision: str = "float32") -> None:
+    """Raise an error that names the first vector that cannot be stored or searched for."""
+    if vectors.shape[1] != dim:
+        raise InputError(f"{noun} 0 has {vectors.shape[1]} dimensions, but the index has {dim}")
+    largest, size = LARGEST_HALF if precision == "float16" else LARGEST, CHUNK // dim
+    for start in range(0, len(vectors), size):
+        chunk = _floats(vectors[start : start + size])
+        row = kernels.first_unusable(chunk, len(chunk), dim, METRICS[metric], largest)
+        if row < 0 and metric == "cosine" and precision == "float16":
+            vanishing = np.flatnonzero(np.abs(chunk).max(axis=1) <= 2.0**-25)
+            row = vanishing[0] if len(vanishing) else -1
+        if row >= 0:
+            raise InputError(f"{noun} {start + row} {_fault(vectors[start + row], largest, precision)}")
+
+
+def _fault(vector: Array, largest: float, precision: str) -> str:
+    column = int(np.argmin(np.abs(_floats(vector)) <= largest))
+    value = float(vector[column])
+    if not np.isfinite(value):
+        return f"holds {'NaN' if np.isnan(value) else 'infinity'} in column {column}; drop or repair it"
+    if abs(value) > largest:
+        return f"holds {value:g} in column {column}, beyond the ±{largest:g} allowed at {precision}; scale the vectors"
+    if not vector.any():
+        return "is a zero vector, which has no direction under cosine; drop it or use another metric"
+    limit = "rounds to zero at float16" if precision == "float16" else f"is shorter than {SHORTEST:g}"
+    return f"{limit}, so it has no direction under cosine; scale the vectors"
+
+
+def _pack(values: Array, precision: str, out: Array) -> None:
+    if precision != "int8":
+        out.view(precision)[...] = values
+        return
+    low, high = values.min(axis=1, keepdims=True), values.max(axis=1, keepdims=True)
+    whole = (values == np.rint(values)).all(axis=1, keepdims=True) & (high - low <= 255)  # bytes are kept exactly
+    step = np.where(whole | (high - low < 1e-35), np.float32(1), (high - low) / np.float32(255))
+    out[:, :INT8_HEADER] = np.hstack([low, step]).view(np.uint8)
+    out[:, INT8_HEADER:] = np.rint((values - low) / step)
+
+
+def _unpack(packed: Array, precision: str) -> Array:
+    if precision != "int8":
+        return packed.view(precision).astype(np.float32, copy=False)
+    header = packed[:, :INT8_HEADER].copy().view(np.float32).astype(np.float64)
+    values: Array = packed[:, INT8_HEADER:] * header[:, 1:] + header[:, :1]
+    return values.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Store:
+    """Rows of bytes that only grow. `base` is never written, so it may be a mapped file."""
+
+    dim: int
+    metric: str
+    precision: str
+    base: Array
+    extra: Array
+    count: int = 0
+    zoom: float = 1.0
+    squares: float = 0.0  # summed over a sample of what was added, and over what rounding changed in it
+    rounding: float = 0.0
+
+    @classmethod
+    def empty(cls, dim: int, metric: str, precision: str) -> Self:
+        nothing = allocate((0, row_bytes(dim, precision)), np.uint8)
+        return cls(dim, metric, precision, nothing, nothing)
+
+    @cached_property
+    def struct(self) -> Stored:
+        return Stored(
+            base=self.base,
+            extra=self.extra,
+            split=len(self.base),
+            stride=self.base.shape[1],
+            dim=self.dim,
+            precision=PRECISIONS[self.precision],
+            metric=METRICS[self.metric],
+            zoom=self.zoom,
+        )
+
+    def pieces(self) -> list[Array]:
+        return [self.base, self.extra[: self.count - len(self.base)]]
+
+    def appended(self, vectors: Array, job: Job) -> Self:
+        used = self.count - len(self.base)
+        extra = with_room(self.extra, used, used + len(vectors))
+        added = extra[used : used + len(vectors)]
+
+        def pack(start: int, stop: int) -> None:
+            _pack(_floats(vectors[start:stop]), self.precision, added[start:stop])
+
+        job.run(pack, len(vectors), "Storing vectors", CHUNK // 4 // self.dim)
+        grown = replace(self, extra=extra, count=self.count + len(vectors))
+        if self.precision == "float32":
+            return grown
+        sample = slice(None, None, 1 + len(vectors) // 1000)
+        given = np.asarray(vectors[sample], np.float64)
+        error = given - _unpack(added[sample].copy(), self.precision)
+        return replace(grown, squares=self.squares + (given**2).sum(), rounding=self.rounding + (error**2).sum())
+
+    def taken(self, rows: Array, job: Job) -> Self:
+        """A store of these rows alone."""
+        base = allocate((len(rows), self.base.shape[1]), np.uint8)
+
+        def copy(start: int, stop: int) -> None:
+            base[start:stop] = self._packed(rows[start:stop])
+
+        job.run(copy, len(rows), "Compacting", 1024)
+        return replace(self, base=base, extra=base[:0], count=len(rows))
+
+    def zoomed(self) -> Self:
+        """With the zoom that keeps the squares of its gaps from vanishing."""
+        sample = self.vectors(np.arange(0, self.count, 1 + self.count // 256))
+        size = float(np.ptp(sample, axis=0).max()) if len(sample) else 0.0
+        return replace(self, zoom=2.0 ** min(-round(math.log2(size)), 100) if 0 < size < 1e-6 else 1.0)
+
+    def _packed(self, rows: Array) -> Array:
+        early = rows < len(self.base)
+        if early.all() or not early.any():
+            return np.asarray(self.base[rows] if early.all() else self.extra[rows - len(self.base)])
+        packed = np.empty((len(rows), self.base.shape[1]), np.uint8)
+        packed[early], packed[~early] = self.base[rows[early]], self.extra[rows[~early] - len(self.base)]
+        return packed
+
+    def vectors(self, rows: Array) -> Array:
+        return _unpack(self._packed(rows), self.precision)
+
+    def fingerprints(self, rows: Array, seed: int, job: Job) -> Array:
+        """A hash of each row's vector."""
+        hashes = np.empty(len(rows), np.int64)
+
+        def work(start: int, stop: int) -> None:
+            kernels.fingerprint(self.struct, rows[start:stop], stop - start, seed, scratch().work, hashes[start:stop])
+
+        job.run(work, len(rows), least=1024)
+        return hashes

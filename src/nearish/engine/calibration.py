@@ -1,0 +1,204 @@
+"""The recall promise: measuring recall against effort, and looking up the effort for a recall."""
+
+import math
+from bisect import bisect_left
+from dataclasses import asdict, dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from nearish.codecs.store import Store
+from nearish.engine.plans import Plan, some_of
+from nearish.engine.probes import GIVEN, STRAY, Probes
+from nearish.jobs import Job
+from nearish.kernels.query import NORM, SCORED, UNSETTLED, VERDICT, WORK
+from nearish.kinds.base import State, Structure
+from nearish.memory import Array
+
+MARGIN = 1.65  # standard errors by which the measured recall must clear the promised one
+TOP = 0.9992  # a ladder is climbed until this recall
+SMALL_GROUP = 30  # queries too few to say anything about
+HARDEST = 0.03  # the share of queries, by their distance to their neighbours, that stand for the hard ones
+PATIENCE = 400_000  # nanoseconds that a search may always take before it gives way to a scan
+
+
+def score_cost(store: Store) -> float:
+    """About how many nanoseconds it takes to fetch and score one stored vector."""
+    return 20 + store.struct.stride / 12
+
+
+@dataclass(frozen=True)
+class Curve:
+    """For one k, what each effort on a ladder gave."""
+
+    k: int
+    efforts: list[float]
+    measured: list[float]  # the mean recall
+    promised: list[float]  # what is safe to expect of it
+    hard: list[float]  # the mean recall of the hard queries
+    costs: list[float]  # modelled nanoseconds a query
+    hard_reach: float  # see `kernels.query.Request`
+    strange_reach: float
+    strange_norm: float
+
+    def effort(self, recall: float, hard: bool = False) -> float:
+        """The least effort that gives a recall, or infinity. The misses fall about as a power of the effort."""
+        recalls = self.hard if hard else self.promised
+        above = bisect_left(recalls, recall)
+        if above == 0 or above == len(recalls):
+            return self.efforts[0] if above < len(recalls) else math.inf
+        before, wanted, after = (math.log(1.000001 - r) for r in (recalls[above - 1], recall, recalls[above]))
+        low, high = self.efforts[above - 1 : above + 1]
+        return float(low * (high / low) ** ((wanted - before) / (after - before)))
+
+    def _at(self, effort: float, values: list[float] | Array) -> float:
+        return float(np.exp(np.interp(math.log(max(effort, 1e-9)), np.log(self.efforts), np.log(values))))
+
+    def miss(self, effort: float) -> float:
+        """The share of misses that the search was told to expect at an effort."""
+        return self._at(effort, [_expected_miss(recall) for recall in [0.0, *self.measured[:-1]]])
+
+    def cost(self, effort: float) -> float:
+        return self._at(effort, self.costs)
+
+    def recall(self, effort: float) -> float:
+        return max(0.0, 1.000001 - self._at(effort, 1.000001 - np.array(self.measured)))
+
+
+def _expected_miss(recall_before: float) -> float:
+    return max(0.7 * (1 - recall_before), 1e-4)
+
+
+class Prescription(NamedTuple):
+    """How to search at some k."""
+
+    effort: float
+    hard_effort: float
+    miss: float
+    cost: float
+    hard_reach: float
+    strange_reach: float
+    strange_norm: float
+
+
+@dataclass(frozen=True)
+class Calibration:
+    curves: list[Curve]  # by k
+    rows: int  # live when it was measured
+    queries: int
+    basis: str
+
+    @classmethod
+    def measure(cls, structure: Structure, store: Store, probes: Probes, alive: Array | None, scan: float, job: Job) -> Self:
+        """`scan` is what a query costs without the structure."""
+        curves: list[Curve] = []
+        for k, reaches in probes.reaches.items():
+            curves.append(_Ladder(structure, store, probes, k, reaches).climb(alive, scan, Job(job.threads)))
+            job.report("Measuring recall", len(curves), len(probes.reaches))
+        basis = "sample queries" if (probes.origins == GIVEN).all() else "stored rows"
+        if (probes.origins == STRAY).any():
+            basis += " and random directions"
+        return cls(curves, store.count, len(probes.queries), basis)
+
+    def prescribe(self, k: float, recall: float, effort: float | None = None) -> Prescription | None:
+        """What the curves on either side of k call for, or None if they do not reach the recall."""
+        above = bisect_left([curve.k for curve in self.curves], k)
+        if above == len(self.curves):
+            return None
+        high = self.curves[above]
+        low = high if high.k == k else self.curves[above - 1]
+        weight = 0 if low is high else math.log(k / low.k) / math.log(high.k / low.k)
+        sides = []
+        for curve in (low, high):
+            needed = curve.effort(recall) if effort is None else effort
+            if needed == math.inf:
+                return None
+            hard = min(curve.effort(recall, hard=True), curve.efforts[-1])
+            limits = [curve.hard_reach, curve.strange_reach, curve.strange_norm]
+            sides.append([*np.log([max(needed, 1e-9), hard, curve.miss(needed), curve.cost(needed)]), *limits])
+        mixed = (1 - weight) * np.array(sides[0]) + weight * np.array(sides[1])
+        return Prescription(*np.exp(mixed[:4]).tolist(), *mixed[4:].tolist())
+
+    def state(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        return cls(**(state | {"curves": [Curve(**curve) for curve in state["curves"]]}))
+
+
+def _limit(values: Array) -> float:
+    """A value that queries like the measured ones next to never pass."""
+    usual, rare = np.quantile(values, [0.9, 0.998])
+    return float(rare + 0.8 * (rare - usual) + 1e-5 * abs(rare) + 1e-30)
+
+
+class _Ladder:
+    """The measurement of one k. A query that has found all its neighbours is not searched again with more effort."""
+
+    def __init__(self, structure: Structure, store: Store, probes: Probes, k: int, reaches: Array) -> None:
+        self.structure, self.store, self.probes, self.k, self.reaches = structure, store, probes, k, reaches
+        origins = probes.origins[: len(reaches)]
+        # Each of these must get the recall by itself: rows that arrived together may be unlike the others.
+        shares = [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1), (0.9, 1)]
+        groups = [(low * store.count <= origins) & (origins < high * store.count) for low, high in shares]
+        self.groups = [group for group in groups if group.sum() >= SMALL_GROUP]
+        self.groups += [origins == GIVEN] if (origins == GIVEN).sum() >= 5 else []
+        self.strays, self.usual = origins == STRAY, origins != STRAY
+        lengths = np.linalg.norm(probes.queries[: len(reaches)], axis=1) if store.metric == "dot" else 1
+        self.spans = reaches / np.maximum(lengths, 1e-18)
+
+    def _promise(self, recalls: Array) -> float:
+        def bound(some: Array, errors: float) -> float:
+            # One more query that missed keeps a sample without misses from looking certain.
+            some = np.append(some, 1 - (self.k**-0.5 + 1 / self.k) / 2)
+            return float(some.mean() + errors * some.std() / math.sqrt(len(some)))
+
+        overall = [bound(recalls[part], -MARGIN) for part in (self.usual, self.strays) if part.any()]
+        return min(overall + [bound(recalls[group], MARGIN) for group in self.groups])
+
+    def climb(self, alive: Array | None, scan: float, job: Job) -> Curve:
+        structure, store, k, count = self.structure, self.store, self.k, len(self.reaches)
+        spans = self.spans[self.usual]
+        hard = self.usual & (self.spans >= np.quantile(spans, 1 - HARDEST))
+        patience = max(2 * scan, PATIENCE)
+        recalls, norms, rungs = np.zeros(count), np.zeros(count), list[tuple[float, float, float, float, float]]()
+        costs = np.zeros(count)
+        for effort in structure.ladder(k):
+            knobs = structure.knobs(effort, k, _expected_miss(rungs[-1][1] if rungs else 0.0))
+            budget = int(patience / structure.work_cost())
+            plan = Plan.of(structure, store, k, knobs, absent=True, allowed=alive, budget=budget)
+            todo = np.flatnonzero((recalls < 1) | (np.arange(count) < 64))  # the first few keep track of the cost
+            found = plan.run(self.probes.queries[todo], some_of(self.probes.without, todo), job)
+            hits = (found.distances <= self.reaches[todo, None]).mean(axis=1)
+            scanned = found.reports[:, VERDICT] == UNSETTLED
+            spent = found.reports[:, WORK] * structure.work_cost() + found.reports[:, SCORED] * score_cost(store)
+            spent += scanned * scan + 1
+            if rungs:
+                costs *= spent[:64].sum() / costs[:64].sum()
+            costs[todo], norms[todo] = spent, found.reports[:, NORM]
+            # A query that gives way to a scan is answered well, but more effort may let the structure answer it.
+            recalls[todo] = np.where(scanned, 0, hits)
+            final = recalls.copy()
+            final[todo[scanned]] = 1
+            rungs.append((effort, final[self.usual].mean(), self._promise(final), final[hard].mean(), costs.mean()))
+            if (final.mean() >= TOP and scanned.sum() < count / 50) or (len(rungs) > 2 and costs[recalls > 0].sum() > patience * count):
+                break
+        efforts, measured, promised, hardest, mean_costs = np.array(rungs).T
+        return Curve(
+            k=k,
+            efforts=efforts.tolist(),
+            measured=measured.tolist(),
+            promised=_never_falling(promised),
+            hard=_never_falling(hardest),
+            costs=mean_costs.tolist(),
+            hard_reach=float(np.quantile(spans, 0.997)) if hard.sum() >= SMALL_GROUP // 2 else 3e38,
+            strange_reach=_limit(spans),
+            strange_norm=_limit(norms[self.usual]) if store.metric == "dot" else 3e38,
+        )
+
+
+def _never_falling(recalls: Array) -> list[float]:
+    """Each recall, or a lower one that comes after it."""
+    lowest: list[float] = np.minimum.accumulate(recalls[::-1])[::-1].tolist()
+    return lowest

@@ -1,0 +1,109 @@
+"""A structure together with what keeps its recall promise: its calibration, and signatures to fall back on."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nearish.codecs.store import Store
+from nearish.engine.calibration import Calibration, score_cost
+from nearish.engine.choice import Choice, choose, is_small
+from nearish.engine.probes import MOST, Census, Probes
+from nearish.engine.selection import Selection
+from nearish.engine.settings import Settings
+from nearish.jobs import Job
+from nearish.kinds import KINDS
+from nearish.kinds.base import SAMPLE, Materials, State, Structure, require
+from nearish.kinds.exact import Exact
+from nearish.kinds.signatures import SignatureScan
+from nearish.memory import Array, round_up
+
+MEASURABLE = 1024  # with fewer rows, a search for a recall scores them all
+
+
+def scan_cost(store: Store, rows: int) -> float:
+    """About how many nanoseconds a scan of signatures takes."""
+    return float(rows * (round_up(store.dim, 64) / 8 + 8) / 30 + (100 + 2 * rows**0.5) * score_cost(store))
+
+
+def split_queries(queries: Array | None, metric: str) -> tuple[Array | None, Array | None]:
+    """The sample queries to train on and those to measure with. Only dot trains on them."""
+    if queries is None or metric != "dot" or len(queries) < 400:
+        return None, queries
+    measuring = min(MOST, len(queries) // 2)
+    return queries[measuring:], queries[:measuring]
+
+
+@dataclass(frozen=True)
+class Layout:
+    choice: Choice
+    structure: Structure
+    sketch: SignatureScan | None
+    calibration: Calibration | None
+    trained: int  # the rows that it was built from
+
+    @classmethod
+    def build(cls, settings: Settings, store: Store, queries: Array | None, job: Job) -> Self:
+        rows, choice = np.arange(store.count, dtype=np.int32), Choice(settings.kind, "it was asked for")
+        if settings.kind == "auto" and settings.recall == 1:
+            choice = Choice("exact", "only a full scan has recall 1")
+        elif settings.kind == "auto" and is_small(settings, store.count):
+            choice = Choice("exact", f"a full scan of {store.count:,} rows is as fast as any index")
+        if choice.kind == "exact":
+            return cls(choice, Exact.of(store, rows, job), None, None, store.count)
+
+        census, (training, measuring) = Census.take(store, rows, settings.seed, job), split_queries(queries, store.metric)
+        probes = Probes.draw(store, census, measuring, settings.seed, job)
+        if choice.kind == "auto":
+            choice = choose(settings, store.count, probes)
+        typical = queries if training is None else training
+        if typical is None and store.metric == "dot":
+            typical = store.vectors(census.distinct()[:SAMPLE])
+        materials = Materials(
+            store=store,
+            options=settings.options,
+            seed=settings.seed,
+            job=job,
+            training=census.distinct(),
+            distinct=census.first_of_each(),
+            queries=typical,
+            two_towers=training is not None,
+            neighbours=probes.neighbours,
+        )
+        structure = KINDS[choice.kind].build(materials)
+        return cls(choice, structure, SignatureScan.build(materials), None, store.count)._with(store, probes, None, job)
+
+    def _with(self, store: Store, probes: Probes, allowed: Array | None, job: Job) -> Self:
+        if store.count < MEASURABLE or not probes.reaches:
+            return replace(self, calibration=None)
+        scan = scan_cost(store, store.count)
+        return replace(self, calibration=Calibration.measure(self.structure, store, probes, allowed, scan, job))
+
+    def measured(self, settings: Settings, store: Store, live: Selection, queries: Array | None, job: Job) -> Self:
+        """Measured again, on a structure that covers all rows."""
+        if isinstance(self.structure, Exact):
+            return self
+        census = Census.take(store, live.rows, settings.seed, job)
+        return self._with(store, Probes.draw(store, census, queries, settings.seed, job), live.allowed, job)
+
+    def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        sketch = self.sketch and self.sketch.extended(store, job, undo)
+        return replace(self, structure=self.structure.extended(store, job, undo), sketch=sketch)
+
+    def state(self) -> State:
+        return self.choice._asdict() | {
+            "structure": self.structure.state(),
+            "sketch": self.sketch and self.sketch.state(),
+            "calibration": self.calibration and self.calibration.state(),
+            "trained": self.trained,
+        }
+
+    @classmethod
+    def restore(cls, state: State, store: Store) -> Self:
+        structure = KINDS[state["kind"]].restore(state["structure"], store)
+        sketch = state["sketch"] and SignatureScan.restore(state["sketch"], store)
+        require(structure.count <= store.count and structure.space.width == round_up(store.dim, 64))
+        require(not sketch or sketch.count == structure.count)
+        calibration = state["calibration"] and Calibration.restore(state["calibration"])
+        return cls(Choice(state["kind"], state["why"]), structure, sketch, calibration, state["trained"])

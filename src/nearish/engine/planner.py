@@ -1,0 +1,116 @@
+"""Choosing how to answer: by the structure, by a scan of signatures, or by scoring every selected row."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from statistics import NormalDist
+from typing import Any
+
+from nearish.codecs.store import Store
+from nearish.engine.calibration import PATIENCE, Prescription, score_cost
+from nearish.engine.layout import Layout, scan_cost
+from nearish.engine.plans import Plan
+from nearish.engine.selection import Everything, Selection
+from nearish.kinds.base import Knobs, Structure
+from nearish.kinds.exact import Exact
+
+SCORED_OUTRIGHT = 60_000  # nanoseconds of scoring that are not worth preparing a scan to avoid
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Plans searches for the k nearest of a selection, by queries that each leave out up to `spare` more rows."""
+
+    store: Store
+    layout: Layout | None
+    selection: Selection
+    k: int
+    spare: int
+    recall: float
+
+    def _plan(self, structure: Structure, knobs: Knobs, **fields: Any) -> Plan:
+        tail = self.selection.tail
+        if "allowed" not in fields:
+            fields["allowed"] = self.selection.allowed
+        return Plan.of(structure, self.store, self.k, knobs, tail=tail, tail_size=len(tail), **fields)
+
+    def _scoring(self) -> Plan:
+        return Plan.scoring(self.store, self.selection.rows, self.k)
+
+    def exactly(self) -> Plan:
+        tiles = self.layout and self.layout.structure
+        if not isinstance(tiles, Exact) or self._scoring_cost() < tiles.count * tiles.work_cost():
+            return self._scoring()
+        plan = self._plan(tiles, tiles.knobs(0, self.k, 0))
+        plan.fallback = self._scoring
+        return plan
+
+    def _scoring_cost(self) -> float:
+        return len(self.selection) * score_cost(self.store)
+
+    def _scanning(self) -> Plan:
+        """A plan that keeps the recall for any query: each neighbour is missed with a chance well under 1 − recall."""
+        sketch, selection = self.layout and self.layout.sketch, self.selection
+        if not sketch or self.recall > 0.99999 or self._scoring_cost() < SCORED_OUTRIGHT or len(selection) < 8 * self.k:
+            return self.exactly()
+        knobs = Knobs(sketch.planes.bits, NormalDist().inv_cdf(max(0.8, 1 - (1 - self.recall) / 1.5)))
+        if len(selection) > 0.7 * sketch.count:
+            plan = self._plan(sketch, knobs)
+        else:
+            plan = self._plan(sketch.of(selection.rows[: len(selection) - len(selection.tail)]), knobs, allowed=None)
+        plan.fallback = self._scoring
+        return plan
+
+    def _share(self) -> float:
+        """The share of the structure's rows that are selected."""
+        return max(1, len(self.selection) - len(self.selection.tail)) / self.selection.built
+
+    def _horizon(self) -> float:
+        """How many neighbours among all rows it takes, most of the time, to hold k that may be returned."""
+        share, wanted = self._share(), self.k + self.spare
+        return (wanted + math.sqrt(wanted * (1 - share))) / share
+
+    def with_effort(self, effort: float) -> Plan:
+        if not self.layout or isinstance(self.layout.structure, Exact):
+            return self.exactly()
+        structure, calibration = self.layout.structure, self.layout.calibration
+        advice = calibration and calibration.prescribe(self.k, self.recall, effort)
+        plan = self._plan(structure, structure.chosen_knobs(effort, self.k + self.spare, advice.miss if advice else 1e-3))
+        plan.fallback = self._scanning
+        return plan
+
+    def for_recall(self) -> Plan:
+        calibration = self.layout and self.layout.calibration
+        if not calibration:
+            return self.exactly()
+        near, far = (calibration.prescribe(k, self.recall) for k in (self.k, self._horizon()))
+        if not (near and far):
+            return self._scanning()
+        advice = far._replace(effort=max(near.effort, far.effort), hard_effort=max(near.hard_effort, far.hard_effort))
+        scan = min(scan_cost(self.store, len(self.selection)), self._scoring_cost())
+        if isinstance(self.selection, Everything):
+            return self._walking(advice, max(2 * scan, PATIENCE))
+        # Under dot, edges lead to the longest items, which a filter may not want.
+        if advice.cost > 0.7 * scan or self.store.metric == "dot":
+            return self._scanning()
+        return self._walking(advice, min(scan, 5 * advice.cost))
+
+    def _walking(self, advice: Prescription, patience: float) -> Plan:
+        assert self.layout
+        structure, horizon = self.layout.structure, math.ceil(self._horizon())
+        harder = advice.hard_effort > 1.5 * advice.effort
+        plan = self._plan(
+            structure,
+            structure.knobs(advice.effort, horizon, advice.miss),
+            budget=int(patience / structure.work_cost()),
+            horizon=horizon * 3 // 2 + 4,
+            share=0 if self.selection.allowed is None else self._share() * self.k / (self.k + self.spare) / 2.5,
+            hard_reach=advice.hard_reach if harder else 3e38,
+            strange_reach=advice.strange_reach,
+            strange_norm=advice.strange_norm,
+        )
+        if harder:
+            more = advice._replace(effort=advice.hard_effort, miss=advice.miss / 2)
+            plan.harder = partial(self._walking, more, patience)
+        plan.fallback = self._scanning
+        return plan

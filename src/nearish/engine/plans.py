@@ -1,0 +1,115 @@
+"""A plan is one way to answer queries, ready to run: a kernel with its request, and what to do if it is not enough."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from nearish.codecs.store import Store, check
+from nearish.jobs import Job, cores
+from nearish.kernels.query import HARD, REPORT, UNSETTLED, UNUSABLE, VERDICT, Request, query_bytes, search_tail
+from nearish.kernels.scratch import scratch
+from nearish.kernels.space import Space
+from nearish.kinds.base import Knobs, Structure
+from nearish.kinds.lists import runs
+from nearish.memory import Array, allocate, round_up
+from nearish.simd.pointers import Struct
+
+ARENA = 24 << 20  # bytes of a thread's memory that a batch may hold queries in
+
+Without = tuple[Array, Array]
+"""The rows that each query leaves out: rows[offsets[i]:offsets[i + 1]], ascending."""
+
+
+def some_of(without: Without | None, queries: Array) -> Without | None:
+    if without is None:
+        return None
+    offsets, rows = without
+    sizes = offsets[queries + 1] - offsets[queries]
+    return np.append(0, np.cumsum(sizes)), rows[runs(offsets[queries], sizes)]
+
+
+class Answers(NamedTuple):
+    rows: Array
+    distances: Array
+    reports: Array
+
+
+@dataclass
+class Plan:
+    store: Store
+    call: Callable[..., int]
+    struct: Struct
+    request: Request
+    capacity: int
+    arena: int  # for one query
+    block: int
+    together: bool
+    harder: Callable[[], "Plan"] | None = None  # for the queries that turn out hard
+    fallback: Callable[[], "Plan"] | None = None  # for those that this cannot settle
+
+    def __post_init__(self) -> None:
+        self.k: int = self.request.k
+
+    @classmethod
+    def of(cls, structure: Structure, store: Store, k: int, knobs: Knobs, **fields: Any) -> Self:
+        request = structure.request(store, k, knobs, **fields)
+        arena = request.stride + structure.batch_bytes(knobs)
+        block = max(1, min(structure.block, ARENA // arena))
+        call, capacity = structure.kernel.unchecked, structure.capacity
+        return cls(store, call, structure.struct, request, capacity, arena, block, structure.together)
+
+    @classmethod
+    def scoring(cls, store: Store, rows: Array, k: int) -> Self:
+        """Score each of these rows exactly."""
+        width = round_up(store.dim, 64)
+        origin = allocate(width, np.float32)
+        space = Space(width=width, item_mean=origin, query_mean=origin)
+        request = Request(stored=store.struct, space=space, k=k, tail=rows, tail_size=len(rows))
+        block = int(np.clip(1e8 // (len(rows) * store.struct.stride + 1), 1, 256))
+        return cls(store, search_tail.unchecked, store.struct, request, 0, query_bytes(width, k, 0, 0), block, False)
+
+    @cached_property
+    def _next(self) -> dict[int, "Plan"]:
+        return {}
+
+    def after(self, verdict: int) -> "Plan | None":
+        """The plan for queries with this verdict, if there is one."""
+        make = self.harder if verdict == HARD else self.fallback
+        if make and verdict not in self._next:
+            self._next[verdict] = make()
+        return self._next.get(verdict)
+
+    def run(self, queries: Array, without: Without | None, job: Job) -> Answers:
+        """Run this plan alone, on a matrix of queries."""
+        count, (offsets, left_out) = len(queries), without or (None, None)
+        found = Answers(
+            np.empty((count, self.k), np.int64),
+            np.empty((count, self.k), np.float32),
+            np.empty((count, REPORT), np.float32),
+        )
+        size = max(1, min(self.block, max(4, -(-count // (job.threads or cores())))))
+
+        def work(first: int, last: int) -> None:
+            for start in range(first * size, last * size, size):
+                some = queries[start : start + size]
+                memory = scratch(self.capacity, self.arena * (len(some) if self.together else 1))
+                leaving = offsets if offsets is None else offsets[start:]
+                out = (part[start:] for part in found)
+                if self.call(self.struct, self.request, memory, some, len(some), leaving, left_out, *out) == UNUSABLE:
+                    check(queries, self.store.dim, self.store.metric, "query row")
+
+        job.run(work, -(-count // size), least=1)
+        return found
+
+    def answer(self, queries: Array, without: Without | None, job: Job) -> Answers:
+        """Run this plan, and then the ones that its verdicts call for."""
+        found = self.run(queries, without, job)
+        for verdict in (HARD, UNSETTLED) if self.harder or self.fallback else ():
+            again = np.flatnonzero(found.reports[:, VERDICT] == verdict)
+            if len(again) and (plan := self.after(verdict)):
+                better = plan.answer(queries[again], some_of(without, again), job)
+                found.rows[again], found.distances[again] = better.rows, better.distances
+        return found

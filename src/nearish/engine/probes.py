@@ -1,0 +1,94 @@
+"""The queries that an index measures itself with, and their true neighbours."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nearish.codecs.store import Store
+from nearish.engine.plans import Without, some_of
+from nearish.engine.truth import exact_answers
+from nearish.jobs import Job
+from nearish.kinds.lists import runs
+from nearish.memory import Array
+
+# How many queries measure each k. Recall varies less from query to query at a large k, and costs more to measure.
+QUERIES = {1: 4000, 3: 4000, 10: 4000, 30: 2000, 100: 1000, 300: 300, 1024: 120}
+MOST = max(QUERIES.values())
+ENOUGH = 200  # of the user's queries to do without stored rows
+STRAY = -1  # the origin of a query in a random direction
+GIVEN = -2  # and of one of the user's
+
+
+@dataclass(frozen=True)
+class Census:
+    """The distinct vectors among some rows, in an order that depends on their values and the seed alone.
+
+    Structures train on the start of that order and are measured with its end. So a row that measures is one that was
+    not trained on, also after rows have been added and renumbered.
+    """
+
+    rows: Array  # ordered by hash
+    firsts: Array  # where each distinct vector starts in `rows`, and then the end
+
+    @classmethod
+    def take(cls, store: Store, rows: Array, seed: int, job: Job) -> Self:
+        hashes = store.fingerprints(rows, seed, job)
+        order = np.argsort(hashes, kind="stable")
+        changes = np.flatnonzero(hashes[order][1:] != hashes[order][:-1]) + 1
+        return cls(rows[order], np.concatenate([[0], changes, [len(rows)]]))
+
+    def distinct(self) -> Array:
+        return self.rows[self.firsts[:-1]]
+
+    def first_of_each(self) -> Array:
+        """For each row of a store that was taken whole, the first row with the same vector."""
+        first = np.empty_like(self.rows)
+        first[self.rows] = np.repeat(self.distinct(), np.diff(self.firsts))
+        return first
+
+    def last(self, count: int) -> tuple[Array, Without]:
+        """A row for each of the last vectors, and all the rows that have that vector."""
+        starts, sizes = self.firsts[:-1][::-1][:count], np.diff(self.firsts)[::-1][:count]
+        return self.rows[starts], (np.append(0, np.cumsum(sizes)), self.rows[runs(starts, sizes)])
+
+
+@dataclass(frozen=True)
+class Probes:
+    queries: Array
+    without: Without  # a stored row is searched for as if it were absent: its own edges would make it too easy
+    origins: Array  # the row that each query is, or STRAY or GIVEN
+    reaches: dict[int, Array]  # by k, the true k-th distance of the first queries
+    neighbours: Array  # the nearest rows of some of the queries
+
+    @classmethod
+    def draw(cls, store: Store, census: Census, given: Array | None, seed: int, job: Job) -> Self:
+        rng = np.random.default_rng([seed, 6])
+        given = np.empty((0, store.dim), np.float32) if given is None else given[:MOST]
+        rows, (offsets, absent) = census.last(0 if len(given) >= ENOUGH else min(MOST, len(census.firsts) // 4))
+        stored = store.vectors(rows)
+        # Items of unequal length under dot usually come from one tower, and the queries from another, unknown one.
+        strays = rng.standard_normal((len(rows) // 4 if unequal_lengths(store, stored) else 0, store.dim), np.float32)
+        origins = np.concatenate([rows, np.full(len(given), GIVEN), np.full(len(strays), STRAY)])
+        offsets = np.pad(offsets, (0, len(given) + len(strays)), "edge")
+        order = rng.permutation(len(origins))
+        queries, without = np.concatenate([stored, given, strays])[order], some_of((offsets, absent), order)
+        assert without is not None
+
+        ks = [k for k in QUERIES if k <= len(census.rows) // 2 and len(queries)]
+        counts = [min(len(queries), QUERIES[k] if k > 10 else len(queries)) for k in ks]
+        spans = [np.arange(start, stop) for start, stop in zip([*counts[1:], 0], counts, strict=False)]
+        questions = [(queries[span], some_of(without, span), k) for span, k in zip(spans, ks, strict=True)]
+        answers = exact_answers(store, np.sort(census.rows), questions, job)[::-1]
+        reaches = {k: np.concatenate([found[:, k - 1] for _, found in answers if found.shape[1] >= k]) for k in ks}
+        nearest = [found[:, :10] for found, _ in answers if found.shape[1] >= 10] or [np.zeros((0, 10), np.int64)]
+        neighbours = np.concatenate(nearest)
+        usual = (neighbours >= 0).all(axis=1) & (origins[order][: len(neighbours)] != STRAY)
+        return cls(queries, without, origins[order], reaches, neighbours[usual])
+
+
+def unequal_lengths(store: Store, vectors: Array) -> bool:
+    if store.metric != "dot" or not len(vectors):
+        return False
+    short, long = np.quantile(np.linalg.norm(vectors, axis=1), [0.02, 0.98])
+    return bool(long > 1.05 * short)

@@ -1,0 +1,161 @@
+"""One immutable version of an index's rows, and how the next is derived from it.
+
+New rows wait in a tail that searches score exactly, and join the structure a few at a time. Removed rows stay in it as
+waypoints, under a mask. When the rows have changed enough the recall is measured again, and when they have changed a
+lot everything is rebuilt from the live ones, which retrains the structure and gives their space back.
+"""
+
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearish.codecs.store import Store, check, row_bytes
+from nearish.engine.layout import Layout, split_queries
+from nearish.engine.probes import MOST
+from nearish.engine.saving import flatten, unflatten
+from nearish.engine.selection import Everything
+from nearish.engine.settings import Settings
+from nearish.errors import DamagedFileError, InputError
+from nearish.jobs import Job
+from nearish.kinds import KINDS
+from nearish.kinds.base import State, require
+from nearish.memory import Array
+
+MAX_ROWS = 2**31 - 64
+TAIL = 32  # rows; each costs every search a little, and merging fewer at once costs more a row
+REMEASURE = 0.1  # changes, as a share of the live rows
+REBUILD_DEAD = 0.15  # removed rows, as a share of the live ones
+REBUILD_GROWN = 1.75  # rows, for those that the structure was trained on
+
+
+def _sample(queries: Array, settings: Settings) -> Array:
+    """Checked sample queries, in random order, as many as are of use."""
+    check(queries, settings.dim, settings.metric, "query row")
+    if not len(queries):
+        raise InputError("there are no sample queries; give some, or leave them out")
+    return np.asarray(queries[np.random.default_rng(settings.seed).permutation(len(queries))[: 3 * MOST]], np.float32)
+
+
+@dataclass(frozen=True)
+class Rows:
+    settings: Settings
+    store: Store
+    live: int = 0
+    dead: Array | None = None  # a bit for each removed row; rows past its end are alive
+    layout: Layout | None = None
+    queries: Array | None = None  # the user's samples
+    unmeasured: int = 0  # rows added or removed since the recall was measured
+
+    @classmethod
+    def empty(cls, settings: Settings, queries: Array | None = None) -> Self:
+        store = Store.empty(settings.dim, settings.metric, settings.precision)
+        return cls(settings, store, queries=None if queries is None else _sample(queries, settings))
+
+    @property
+    def rows(self) -> int:
+        return self.store.count
+
+    @property
+    def built(self) -> int:
+        return self.layout.structure.count if self.layout else 0
+
+    @cached_property
+    def everything(self) -> Everything:
+        return Everything(self.rows, self.live, self.built, self.dead)
+
+    def alive(self) -> Array:
+        return self.everything.flags()
+
+    def is_alive(self, rows: Array) -> Array:
+        return self.everything.are_alive(np.asarray(rows))
+
+    def vectors(self, rows: Array) -> Array:
+        return self.store.vectors(np.asarray(rows))
+
+    def check(self, vectors: Array) -> None:
+        if self.rows + len(vectors) > MAX_ROWS:
+            raise InputError(f"an index holds at most {MAX_ROWS:,} rows")
+        check(vectors, self.settings.dim, self.settings.metric, "row", self.settings.precision)
+
+    def changed(self, vectors: Array | None, removed: Array | None, job: Job) -> tuple[Self, Array | None]:
+        """Append checked vectors and remove live rows. If rows were renumbered, also returns their old numbers.
+
+        If it raises, nothing has changed. If it returns, this version must not be changed again: they share buffers.
+        """
+        store = self.store if vectors is None else self.store.appended(vectors, job)
+        added, dead, gone = store.count - self.rows, self.dead, 0 if removed is None else len(removed)
+        if removed is not None and gone:
+            dead = np.zeros(store.count // 32 + 1, np.int32)
+            if self.dead is not None:
+                dead[: len(self.dead)] = self.dead
+            np.bitwise_or.at(dead, removed >> 5, (1 << (removed & 31)).astype(np.int32))
+        live, unmeasured = self.live + added - gone, self.unmeasured + added + gone
+        new = replace(self, store=store, live=live, dead=dead, unmeasured=unmeasured)
+        trained = self.layout.trained if self.layout else 0
+        if store.count - live > REBUILD_DEAD * live or store.count > REBUILD_GROWN * trained:
+            return new._rebuilt(job)
+        if unmeasured > max(REMEASURE * live, TAIL):
+            return new._merged(job, split_queries(self.queries, store.metric)[1], measure=True), None
+        return new._merged(job) if store.count - self.built >= TAIL else new, None
+
+    def _rebuilt(self, job: Job) -> tuple[Self, Array | None]:
+        kept = None if self.dead is None else self.everything.rows
+        store = (self.store if kept is None else self.store.taken(kept, job)).zoomed()
+        settings = self.settings
+        if self.layout and "start" in settings.options:  # it names a row of the first build
+            start = np.flatnonzero((np.arange(self.rows) if kept is None else kept) == settings.options["start"])
+            settings = replace(settings, options={**settings.options, "start": int(start[0]) if len(start) else None})
+        layout = Layout.build(settings, store, self.queries, job) if store.count else None
+        return replace(self, settings=settings, store=store, dead=None, layout=layout, unmeasured=0), kept
+
+    def _merged(self, job: Job, queries: Array | None = None, measure: bool = False) -> Self:
+        if not self.layout:
+            return self
+        with ExitStack() as undo:
+            new = replace(self, layout=self.layout.extended(self.store, job, undo)) if self.built < self.rows else self
+            if measure and new.layout:
+                layout = new.layout.measured(self.settings, self.store, new.everything, queries, job)
+                new = replace(new, layout=layout, unmeasured=0)
+            undo.pop_all()
+        return new
+
+    def tuned(self, queries: Array, job: Job) -> Self:
+        sample = _sample(queries, self.settings)
+        return replace(self, queries=sample)._merged(job, sample, measure=True)
+
+    def state(self) -> tuple[State, dict[str, Any]]:
+        store = self.store
+        return flatten(
+            {
+                "settings": asdict(self.settings),
+                "vectors": tuple(store.pieces()),
+                "store": {"zoom": store.zoom, "squares": store.squares, "rounding": store.rounding},
+                "layout": self.layout and self.layout.state(),
+                **{name: getattr(self, name) for name in ("dead", "queries", "unmeasured")},
+            }
+        )
+
+    @staticmethod
+    def mapped(meta: State) -> set[str]:
+        """The arrays that stay in the file."""
+        if not (meta["layout"] and KINDS[meta["layout"]["kind"]].MAPS_VECTORS):
+            return set()
+        columns = meta["layout"]["sketch"]["signs"]["columns"]
+        return {"vectors", "queries", *(f"layout.sketch.signs.columns.{name}" for name in columns)}
+
+    @classmethod
+    def restore(cls, meta: State, arrays: dict[str, Array]) -> Self:
+        try:
+            state = unflatten(meta, arrays)
+            settings, vectors, dead = Settings(**state["settings"]), state["vectors"], state["dead"]
+            require(vectors.shape[1:] == (row_bytes(settings.dim, settings.precision),))
+            store = Store(settings.dim, settings.metric, settings.precision, vectors, vectors[:0], len(vectors))
+            store = replace(store, **state["store"])
+            layout = state["layout"] and Layout.restore(state["layout"], store)
+            live = len(vectors) - (0 if dead is None else int(np.bitwise_count(dead.view(np.uint32)).sum()))
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise DamagedFileError(f"the index is damaged: {error}") from error
+        return cls(settings, store, live, dead, layout, state["queries"], state["unmeasured"])

@@ -1,0 +1,37 @@
+"""Nested state as a JSON header and named arrays, and back."""
+
+from typing import Any
+
+import numpy as np
+
+from nearish.kinds.base import State
+
+ARRAY = "$array"
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or (isinstance(value, tuple) and all(map(_is_array, value)))
+
+
+def flatten(state: State, prefix: str = "") -> tuple[State, dict[str, Any]]:
+    """A tuple of arrays is one array in pieces."""
+    meta: State = {}
+    arrays: dict[str, Any] = {}
+    for key, value in state.items():
+        if isinstance(value, dict):
+            meta[key], inner = flatten(value, f"{prefix}{key}.")
+            arrays |= inner
+        elif _is_array(value):
+            meta[key], arrays[prefix + key] = ARRAY, list(value) if isinstance(value, tuple) else value
+        else:
+            meta[key] = value.item() if isinstance(value, np.generic) else value
+    return meta, arrays
+
+
+def unflatten(meta: State, arrays: dict[str, Any], prefix: str = "") -> State:
+    def restored(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return unflatten(value, arrays, f"{prefix}{key}.")
+        return arrays[prefix + key] if value == ARRAY else value
+
+    return {key: restored(key, value) for key, value in meta.items()}

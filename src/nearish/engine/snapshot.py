@@ -1,0 +1,188 @@
+"""Searching one version of the rows. Any number of threads may, while a writer derives the next."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import empty, float32, int64
+
+from nearish.codecs.store import check
+from nearish.engine.planner import Planner
+from nearish.engine.plans import Plan, Without
+from nearish.engine.rows import Rows
+from nearish.engine.selection import Selection
+from nearish.engine.settings import checked_number, checked_recall
+from nearish.engine.truth import all_distances, exact_answers
+from nearish.errors import InputError
+from nearish.jobs import Job
+from nearish.kernels.query import UNUSABLE
+from nearish.kernels.scratch import MAX_K, scratch
+from nearish.kinds.base import Option
+from nearish.kinds.exact import Exact
+from nearish.memory import Array
+
+PLANS = 64  # kept for a selection
+TILING_QUERIES = 32  # an exact batch of this many repays turning the rows into tiles
+
+
+class Snapshot(Rows):
+    def select(self, rows: Array) -> Selection:
+        """The live ones of some ascending rows."""
+        return Selection(self.everything.live_among(np.ascontiguousarray(rows, np.int32)), self.built)
+
+    def search(
+        self,
+        queries: Array,
+        k: int,
+        recall: float | None = None,
+        effort: float | None = None,
+        exact: bool = False,
+        threads: int | None = None,
+        only: Selection | None = None,
+        without: Without | None = None,
+    ) -> tuple[Array, Array]:
+        """The nearest rows and their distances, for one or a matrix of contiguous float32 queries.
+
+        A query that `without` leaves too few rows gets an answer that ends in row −1.
+        """
+        selection = self.everything if only is None else only
+        spare = 0 if without is None else _spare(without)
+        try:
+            plan = selection.plans[k, recall, effort, exact, threads, spare]
+        except (KeyError, TypeError):
+            plan = self._plan(selection, k, recall, effort, exact, threads, spare)
+        dim = self.store.dim
+        if plan is not None and queries.size == dim == queries.shape[-1]:  # one query, with no time to lose
+            offsets, left_out = without or (None, None)
+            rows, distances = empty(plan.k, int64), empty(plan.k, float32)
+            while plan is not None:
+                memory = scratch(plan.capacity, plan.arena)
+                verdict = plan.call(plan.struct, plan.request, memory, queries, 1, offsets, left_out, rows, distances, None)
+                if not verdict:
+                    break
+                if verdict == UNUSABLE:
+                    self._check_queries(queries)
+                plan = plan.after(verdict)
+            return (rows, distances) if queries.ndim == 1 else (rows[None], distances[None])
+
+        matrix, job, k = self._check_queries(queries), Job(threads), min(k, len(selection))
+        if plan is None:
+            rows, distances = self._sorting(matrix, k, selection, without, job)
+        elif plan.request.tail_size == len(selection) > 2000 and len(matrix) >= TILING_QUERIES:
+            rows, distances = exact_answers(self.store, selection.rows, [(matrix, without, k)], job)[0]
+        else:
+            rows, distances, _ = plan.answer(matrix, without, job)
+        return (rows[0], distances[0]) if queries.ndim == 1 else (rows, distances)
+
+    def _check_queries(self, queries: Array) -> Array:
+        matrix = np.atleast_2d(queries)
+        check(matrix, self.store.dim, self.store.metric, "query row")
+        return matrix
+
+    def _plan(self, selection: Selection, *key: Any) -> Plan | None:
+        """The plan for these arguments, once they are checked. None where k is zero or too large for the kernels."""
+        k, recall, effort, exact, threads, spare = key
+        k = min(checked_number("k", k, Option(1, math.inf)), len(selection))
+        Job(threads)
+        if effort is not None and recall is not None:
+            raise InputError("give recall or effort, not both")
+        recall = self.settings.recall if recall is None else checked_recall(recall)
+        if effort is not None:
+            effort = checked_number("effort", effort, Option(0, 10**9, 0))
+        if not 0 < k <= MAX_K:
+            return None
+        planner = Planner(self.store, self.layout, selection, k, spare, recall)
+        if exact or (recall == 1 and effort is None):
+            plan = planner.exactly()
+        else:
+            plan = planner.for_recall() if effort is None else planner.with_effort(effort)
+        if len(selection.plans) >= PLANS:
+            selection.plans.clear()
+        selection.plans[*key[:3], bool(exact), *key[4:]] = plan
+        return plan
+
+    def _sorting(
+        self, queries: Array, k: int, selection: Selection, without: Without | None, job: Job
+    ) -> tuple[Array, Array]:
+        """Answer from all the distances."""
+        rows, distances = np.full((len(queries), k), -1), np.full((len(queries), k), np.inf, float32)
+        for i, query in enumerate(queries if k else ()):
+            some = selection.rows
+            if without is not None:
+                some = np.setdiff1d(some, without[1][without[0][i] : without[0][i + 1]], assume_unique=True)
+            found = all_distances(self.store, some, query, job)
+            near = np.flatnonzero(found <= np.partition(found, k - 1)[k - 1]) if k < len(some) else np.arange(len(some))
+            near = near[np.argsort(found[near], kind="stable")[:k]]
+            rows[i, : len(near)], distances[i, : len(near)] = some[near], found[near]
+        return rows, distances
+
+    def within(
+        self,
+        query: Array,
+        radius: float,
+        recall: float | None = None,
+        exact: bool = False,
+        threads: int | None = None,
+        only: Selection | None = None,
+    ) -> tuple[Array, Array]:
+        """The rows within a distance of one query: the nearest k, for a k that grows until the k-th lies outside."""
+        radius = checked_number("radius", radius, Option(-math.inf, math.inf, 0))
+        selection = self.everything if only is None else only
+        for k in (MAX_K,) if exact or (self.layout and isinstance(self.layout.structure, Exact)) else (30, 200, MAX_K):
+            rows, distances = self.search(query, k, recall, None, exact, threads, only)
+            if len(rows) == len(selection) or distances[-1] > radius:
+                break
+        else:
+            rows, distances = selection.rows.astype(int64), all_distances(self.store, selection.rows, query, Job(threads))
+        inside = np.flatnonzero(distances <= radius)
+        inside = inside[np.argsort(distances[inside], kind="stable")]
+        return rows[inside], distances[inside]
+
+    def efforts(self, k: int) -> list[float]:
+        return self.layout.structure.efforts(k) if self.layout else []
+
+    def info(self) -> dict[str, Any]:
+        settings, layout, store = self.settings, self.layout, self.store
+        meta, arrays = self.state()
+        sizes = {name: sum(piece.nbytes for piece in (part if isinstance(part, list) else [part])) for name, part in arrays.items()}
+        in_file = 0 if store.base.flags.writeable else store.base.nbytes
+        in_file += sum(sizes[name] for name in self.mapped(meta) & sizes.keys() - {"vectors"} if not arrays[name].flags.writeable)
+        calibration = layout and layout.calibration
+        notes = []
+        if calibration and "random" in calibration.basis:
+            notes.append(
+                "The items differ in length and no sample queries were given, so searches take the effort that any "
+                "query might need. Pass about a thousand real ones as queries= to make them faster."
+            )
+        measured = {
+            str(curve.k): round(curve.recall(effort), 4)
+            for curve in (calibration.curves if calibration else [])
+            if (effort := curve.effort(settings.recall)) < math.inf
+        }
+        return {
+            "kind": layout.choice.kind if layout else settings.kind,
+            "why": layout.choice.why if layout else "the index is empty",
+            "metric": settings.metric,
+            "precision": settings.precision,
+            "count": self.live,
+            "dim": settings.dim,
+            "bytes": sum(sizes.values()),
+            "memory_bytes": sum(sizes.values()) - in_file,
+            "options": layout.structure.options if layout else dict(settings.options),
+            "start": layout and layout.structure.start,
+            "seed": settings.seed,
+            "recall": settings.recall,
+            "measured_recall": measured.get("10", 1.0),
+            "measured_recall_by_k": measured,
+            "measured_on": f"{calibration.queries:,} {calibration.basis}" if calibration else None,
+            "rounding_error": math.sqrt(store.rounding / store.squares) if store.squares else 0.0,
+            "efforts": self.efforts(10),
+            "notes": notes,
+        }
+
+
+def _spare(without: Without) -> int:
+    """The most rows that a query leaves out, rounded up so that few plans serve all."""
+    offsets = without[0]
+    most = int(offsets[1] - offsets[0] if len(offsets) == 2 else np.diff(offsets).max(initial=0))
+    return most if most < 4 else 1 << (most - 1).bit_length()

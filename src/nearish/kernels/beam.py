@@ -1,0 +1,160 @@
+"""The classic beam search, under HNSW and Vamana: expand the nearest unexpanded of the best nodes seen."""
+
+from nearish.kernels.bytes import Codes, aim, code_at, cost, cost_error
+from nearish.kernels.links import Edges, targets_of
+from nearish.kernels.nodes import Twins, hide, offer_nodes, pose
+from nearish.kernels.pools import FAR, push
+from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, finish, lay_out, mark, marked, passes
+from nearish.kernels.scratch import POOL, Scratch
+from nearish.kernels.stored import fetch, fetch_row, score
+from nearish.simd import portable as v
+from nearish.simd.jit import inline, kernel, routine
+from nearish.simd.pointers import F32, I32, I64, Struct, as_u8
+from nearish.simd.portable import f32
+
+MAX_BEAM = 1 << 14
+EXPANDED = -(1 << 31)  # the sign bit of a row in the beam
+DOUBT = f32(4)  # standard deviations by which bytes must rule a node out before an exact walk skips it
+
+
+class Layers(Struct):
+    """Graphs over fewer and fewer of the same nodes. `edges + n` is layer n."""
+
+    edges: Edges
+    count: int
+    start: int
+    codes: Codes
+    twins: Twins
+    exact: bool  # walk by exact distances; bytes only skip the nodes that could not enter the beam
+
+
+@inline
+def _insert(rows: I32, costs: F32, size: int, row: int, value: float) -> int:
+    """Insert into a sorted beam, which has FAR after its end and a vector of room before it. Returns the place."""
+    at = size - 15
+    while True:
+        here, before = v.load(costs + at), v.load(costs + at - 1)
+        later, moved = v.splat(value) < here, v.splat(value) < before
+        v.store(costs + at, v.minimum(here, v.maximum(before, v.splat(value))))
+        entering = v.select(moved, v.load_ints(rows + at - 1), v.splat_int(row))
+        v.store(rows + at, v.select(later, entering, v.load_ints(rows + at)))
+        if moved != 0xFFFF:
+            return at + v.lowest_bit(later)
+        at -= 16
+
+
+@routine
+def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: int, beam: int, keep: int) -> int:
+    """Leave the `keep` best nodes in order in the cold pool, and those expanded in the trail. Returns the best."""
+    c, visited, seen = g.codes, s.visited, s.hot.rows
+    rows, costs, doubtful = s.cold.rows + 32, s.cold.values + 32, s.keys
+    v.store(costs + -32, v.splat(-FAR))
+    v.store(costs + -16, v.splat(-FAR))
+    mark(visited, start)
+    seen[0], s.trail.size = start, 0
+    size, cursor, first, count, worst = 0, 0, 0, 1, FAR
+    while True:
+        entering = 0
+        for i in range(first, count):
+            code = code_at(c, seen[i])
+            value = cost(c, q, code)
+            if g.exact:
+                value -= DOUBT * cost_error(c, q, code)
+            s.floats[entering], doubtful[entering] = value, seen[i]
+            entering += value < worst
+        for i in range(entering if g.exact else 0):
+            fetch_row(r.stored, doubtful[i])
+        for i in range(entering):
+            row, value = doubtful[i], s.floats[i]
+            if g.exact and value < worst:
+                value = q.gain * score(r.stored, r.stored.metric, q.vector, row) + q.shift
+                q.scored += 1
+            if value < worst:
+                costs[size] = FAR
+                cursor = v.imin(cursor, _insert(rows, costs, size, row, value))
+                size = v.imin(size + 1, keep)
+                worst = costs[size - 1] if size == keep else FAR
+                v.prefetch(as_u8(targets_of(e, row)))
+        while cursor < size and rows[cursor] < 0:
+            cursor += 1
+        if cursor >= v.imin(size, beam):
+            break
+        if count > v.imin(r.budget, POOL - e.degree):
+            q.gave_up = True
+            break
+        push(s.trail, rows[cursor], costs[cursor])
+        targets, first = targets_of(e, rows[cursor]), count
+        rows[cursor] |= EXPANDED
+        for i in range(e.degree):
+            target = targets[i]
+            if target < 0:
+                break
+            seen[count] = target
+            count += 1 - marked(visited, target)
+            mark(visited, target)
+        for i in range(first, count):
+            fetch(code_at(c, seen[i]), c.size)
+    for i in range(count):
+        visited[seen[i] >> 5] = 0
+    for i in range(size):
+        s.cold.rows[i], s.cold.values[i] = rows[i] & ~EXPANDED, costs[i]
+    s.cold.size = size
+    q.work += count
+    return s.cold.rows[0] if size else start
+
+
+@routine
+def _search_layer(g: Layers, r: Request, q: Query, s: Scratch, layer: int, keep: int) -> None:
+    aim(g.codes, q)
+    node = g.start
+    for at in range(g.count - 1, layer - 1, -1):
+        hide(r, q, s, True)
+        wide = at == layer
+        node = beam_search(g, g.edges + at, r, q, s, node, int(r.effort) if wide else 1, keep if wide else 1)
+    hide(r, q, s, False)
+
+
+@kernel
+def search_layers(
+    g: Layers,
+    r: Request,
+    s: Scratch,
+    given: F32,
+    count: int,
+    offsets: I64,
+    without: I32,
+    rows: I64,
+    distances: F32,
+    reports: F32,
+) -> int:
+    worst, q, found = 0, as_query(s.arena), s.cold
+    for i in range(count):
+        if not begin(r, s, s.arena, given, offsets, without, i):
+            return UNUSABLE
+        _search_layer(g, r, q, s, 0, int(r.effort) + r.absent)
+        cutoff, passing = FAR, 0
+        for rank in range(v.imin(found.size, r.horizon) if r.allowed else found.size):
+            passing += passes(r, q, found.rows[rank])
+            if passing == r.k:
+                error = cost_error(g.codes, q, code_at(g.codes, found.rows[rank]))
+                cutoff = found.values[rank] + (f32(0) if g.exact else f32(1.5) * r.sigmas * error)
+                break
+        q.gave_up |= bool(r.allowed) and passing < r.k  # the beam was measured no farther than the horizon
+        if not q.gave_up:
+            offer_nodes(r, q, s, g.codes, g.twins, found, cutoff)
+        worst = v.imax(worst, finish(r, q, s, i, rows, distances, reports))
+    return worst
+
+
+@kernel
+def explore_layers(
+    g: Layers, r: Request, s: Scratch, layer: int, nodes: I32, count: int, out: I32, width: int
+) -> None:
+    """Search a layer for each node. List the r.k nearest, then the nodes expanded on the way, then −1."""
+    for i in range(count):
+        q = lay_out(s.arena, r.space.width, 1, 0)
+        pose(r, q, s, nodes[i])
+        _search_layer(g, r, q, s, layer, r.k)
+        for j in range(width):
+            step = j - s.cold.size
+            out[i * width + j] = s.cold.rows[j] if step < 0 else s.trail.rows[step] if step < s.trail.size else -1

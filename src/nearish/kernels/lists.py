@@ -1,0 +1,104 @@
+"""Rows kept in lists, each as the code of its residual from the list's centroid.
+
+Whatever the code, a row's cost is |query − centroid|² + bias − 2 × step × (a sum over its code).
+"""
+
+from nearish.kernels.nibbles import position
+from nearish.kernels.scratch import Scratch
+from nearish.kernels.space import Space, place_item
+from nearish.kernels.stored import DOT, Stored, dot
+from nearish.simd import portable as v
+from nearish.simd.jit import inline, kernel, routine
+from nearish.simd.pointers import F32, I32, U8, Struct
+from nearish.simd.portable import f32
+
+RUN = 2048  # rows whose costs are worked out before any is offered
+
+
+class Lists(Struct):
+    """Each list is a run of slots that starts on a multiple of 32. The other arrays are by slot."""
+
+    count: int
+    starts: I32
+    sizes: I32
+    centroids: F32  # a point for each list
+    rows: I32
+    biases: F32
+    steps: F32
+    lengths: F32  # of the residuals; byte tiles alone need them
+    codes: U8
+    size: int  # bytes in a row's code
+
+
+@inline
+def subtract(x: F32, y: F32, count: int, out: F32) -> float:
+    """out = x − y. Returns its squared length."""
+    sums = v.splat(0)
+    for i in range(0, count, 16):
+        gap = v.load(x + i) - v.load(y + i)
+        v.store(out + i, gap)
+        sums = v.fma(gap, gap, sums)
+    return v.total(sums)
+
+
+@routine
+def place_residual(lists: Lists, stored: Stored, space: Space, s: Scratch, row: int, home: int, slot: int) -> float:
+    """Write a row's number and bias in its slot, and its residual in `s.point`. Returns its squared length."""
+    bias = place_item(stored, space, row, s.work, s.point)
+    lift = bias - dot(s.point, s.point, space.width) if stored.metric == DOT else f32(0)
+    square = subtract(s.point, lists.centroids + home * space.width, space.width, s.point)
+    lists.rows[slot], lists.biases[slot] = row, lift + square
+    return square
+
+
+class Visits(Struct, mutable=True):
+    """Which queries of a batch probe which list, chained by turn.
+
+    A list has two turns: an early one for the queries that it is nearest to, since it gives them the bound that spares
+    work elsewhere, and a late one. A query meets its lists in the same order whatever else is in its batch.
+    """
+
+    heads: I32  # by turn: 1 + its latest visit
+    nexts: I32
+    queries: I32
+    costs: F32  # the estimated cost of the list's centroid
+    size: int
+    turns: int
+
+
+@inline
+def add_visit(visits: Visits, turn: int, query: int, cost: float) -> None:
+    at = visits.size
+    visits.nexts[at], visits.queries[at], visits.costs[at] = visits.heads[turn], query, cost
+    visits.heads[turn] = visits.size = at + 1
+
+
+@routine
+def next_turn(visits: Visits, first: int) -> int:
+    """The first turn from `first` on that has visits, or `visits.turns`."""
+    for turn in range(first, visits.turns, 16):
+        mask = v.splat_int(0) < v.load_ints(visits.heads + turn)
+        if mask:
+            return turn + v.lowest_bit(mask)
+    return visits.turns
+
+
+@kernel
+def gather_codes(source: Lists, slots: I32, target: Lists, start: int, stop: int) -> None:
+    """Copy 4-bit codes from the given slots to consecutive ones."""
+    for slot in range(start, stop):
+        old = slots[slot]
+        target.rows[slot], target.biases[slot], target.steps[slot] = (
+            source.rows[old],
+            source.biases[old],
+            source.steps[old],
+        )
+        here, there = code_start(source, old), code_start(target, slot)
+        for i in range(0, 32 * source.size, 32):
+            there[i] = here[i]
+
+
+@inline
+def code_start(lists: Lists, slot: int) -> U8:
+    """The first byte of a code in a block of 4-bit codes. The next is 32 bytes on."""
+    return lists.codes + (slot & ~31) * lists.size + position(slot)

@@ -1,0 +1,137 @@
+"""Signatures: the side of each of many random hyperplanes that a point lies on.
+
+Summing the query's own coordinates by a row's signs estimates their product without bias and with a known deviation,
+whatever the query (Gao and Long, RaBitQ). So a scan of signatures keeps a recall without having been measured.
+"""
+
+from nearish.kernels.bytes import ROUNDING, Projection, project_point
+from nearish.kernels.lists import RUN, Lists, code_start, place_residual
+from nearish.kernels.nibbles import BLOCK, MIDDLE, block_sums, lower_bounds, sign_tables, store_table
+from nearish.kernels.pools import FAR
+from nearish.kernels.query import UNUSABLE, Request, as_query, begin, finish, offer_all
+from nearish.kernels.scratch import Scratch
+from nearish.kernels.space import Space
+from nearish.kernels.stored import Stored
+from nearish.simd import portable as v
+from nearish.simd.jit import inline, kernel, routine
+from nearish.simd.pointers import F32, I32, I64, U8, Struct
+from nearish.simd.portable import f32
+
+ROUNDS = 3  # each mixes a coordinate with 63 others
+
+
+class Hyperplanes(Struct):
+    """Independent ones from `gaussian`, or else a random rotation: rounds of shuffling and Hadamard transforms."""
+
+    bits: int
+    gaussian: Projection
+    width: int  # of the rotation; zero with `gaussian`
+    shuffles: I32
+    flips: F32  # ±1/8, which also normalises
+    noise: float  # the deviation of a sum by signs, for a query of unit length
+
+
+class Signatures(Struct):
+    lists: Lists  # one
+    planes: Hyperplanes
+
+
+@routine
+def sides(h: Hyperplanes, s: Scratch, point: F32, width: int, out: F32) -> None:
+    """The point's signed distance from each hyperplane, then zeros up to a multiple of 32."""
+    if h.width:
+        for i in range(0, h.width, 16):
+            v.store(out + i, v.load(point + i) if i < width else v.splat(0))
+        mixed = s.work
+        for first in range(0, ROUNDS * h.width, h.width):
+            for i in range(h.width):
+                mixed[i] = out[h.shuffles[first + i]]
+            for i in range(0, h.width, 64):
+                x, flips = mixed + i, h.flips + first + i
+                a, b = v.hadamard(v.load(x) * v.load(flips)), v.hadamard(v.load(x + 16) * v.load(flips + 16))
+                c = v.hadamard(v.load(x + 32) * v.load(flips + 32))
+                d = v.hadamard(v.load(x + 48) * v.load(flips + 48))
+                v.store(out + i, (a + b) + (c + d))
+                v.store(out + i + 16, (a - b) + (c - d))
+                v.store(out + i + 32, (a + b) - (c + d))
+                v.store(out + i + 48, (a - b) - (c - d))
+    else:
+        project_point(h.gaussian, point, s, out)
+    for i in range(h.bits, (h.bits + 31) & ~31):
+        out[i] = 0
+
+
+@kernel
+def encode_signs(
+    index: Signatures, stored: Stored, space: Space, s: Scratch, rows: I32, homes: I32, slots: I32, count: int
+) -> None:
+    lists = index.lists
+    for i in range(count):
+        square = place_residual(lists, stored, space, s, rows[i], homes[i], slots[i])
+        sides(index.planes, s, s.point, space.width, s.other)
+        code, spread = code_start(lists, slots[i]), v.splat(0)
+        for j in range(0, lists.size, 2):
+            x = v.load(s.other + 8 * j)
+            up, spread = v.splat(0) < x, spread + v.magnitude(x)
+            code[BLOCK * j], code[BLOCK * j + BLOCK] = up & 255, up >> 8
+        lists.steps[slots[i]] = square / v.fmax(v.total(spread), f32(1e-30))
+
+
+@inline
+def _disagreement_tables(x: F32, bits: int, tables: U8) -> None:
+    """Tables whose sum is the number of bits that differ from the signs of x: a population count by look-up."""
+    for nibble in range(bits >> 2):
+        counts = v.splat_int(MIDDLE)
+        for bit in range(4):
+            is_set = 0xFFFF // ((1 << (1 << bit)) + 1) << (1 << bit)  # the entries that have this bit
+            counts += v.select(~is_set if x[4 * nibble + bit] > 0 else is_set, v.splat_int(1), v.splat_int(0))
+        store_table(tables, nibble, counts)
+
+
+@inline
+def _keep_agreeing(lists: Lists, tables: U8, start: int, count: int, most: float, lowers: F32) -> int:
+    """Strike the rows that disagree in more than `most` bits, and count the others."""
+    kept = 0
+    for i in range(0, count, BLOCK):
+        low, high = block_sums(tables, lists.codes + (start + i) * lists.size, lists.size)
+        v.store(lowers + i, v.select(low <= most, v.load(lowers + i), v.splat(FAR)))
+        v.store(lowers + i + 16, v.select(high <= most, v.load(lowers + i + 16), v.splat(FAR)))
+        kept += v.popcount(((low <= most) | (high <= most) << 16) & ((1 << v.imin(BLOCK, count - i)) - 1))
+    return kept
+
+
+@kernel
+def search_signs(
+    index: Signatures,
+    r: Request,
+    s: Scratch,
+    given: F32,
+    count: int,
+    offsets: I64,
+    without: I32,
+    rows: I64,
+    distances: F32,
+    reports: F32,
+) -> int:
+    """Scan all signatures. The candidates are the rows that disagree with the query's in `r.effort` bits at most."""
+    lists, planes, worst, q = index.lists, index.planes, 0, as_query(s.arena)
+    bits, stop = 8 * lists.size, lists.starts[0] + lists.sizes[0]
+    for i in range(count):
+        if not begin(r, s, s.arena, given, offsets, without, i):
+            return UNUSABLE
+        sides(planes, s, q.point, r.space.width, s.point)
+        step = sign_tables(s.point, bits, q.codes)
+        rounding = step * ROUNDING
+        q.unit, q.base = f32(-2) * step, q.norm
+        q.doubt = f32(2) * r.sigmas * v.sqrt(planes.noise**2 * q.norm + rounding * rounding * f32(bits >> 2))
+        choosy, candidates = r.effort < planes.bits, 0
+        if choosy:
+            _disagreement_tables(s.point, bits, s.tables)
+        for start in range(lists.starts[0], stop, RUN):
+            size = v.imin(RUN, stop - start)
+            lower_bounds(lists.codes, lists.size, lists.biases, lists.steps, q, start, size, s.floats)
+            candidates += _keep_agreeing(lists, s.tables, start, size, r.effort, s.floats) if choosy else size
+            offer_all(r, q, s, lists.rows + start, s.floats, size)
+        q.work = candidates
+        worst = v.imax(worst, finish(r, q, s, i, rows, distances, reports))
+    return worst

@@ -1,0 +1,209 @@
+"""The fast graph's search: a best-first walk with several records in flight from memory.
+
+It stops when no node is estimated within a slack of the k-th best, so easy queries stop early and strange ones go on
+(Al-Jazzazi et al., Distance Adaptive Beam Search).
+"""
+
+from nearish.kernels.bytes import aim, cost, cost_error, project_point
+from nearish.kernels.nibbles import sign_tables
+from nearish.kernels.nodes import hide, offer_nodes, pose
+from nearish.kernels.pools import FAR, push_lanes, split, threshold
+from nearish.kernels.query import (
+    UNUSABLE,
+    Query,
+    Request,
+    as_query,
+    begin,
+    finish,
+    lay_out,
+    mark,
+    marked,
+    passes,
+)
+from nearish.kernels.records import Graph, block_at, estimate, record_at, targets_at
+from nearish.kernels.scratch import POOL, Scratch
+from nearish.kernels.space import multiply
+from nearish.kernels.stored import DOT, fetch, fetch_row, score
+from nearish.simd import portable as v
+from nearish.simd.jit import inline, kernel, routine
+from nearish.simd.pointers import F32, I32, I64, as_f32
+from nearish.simd.portable import f32
+
+IN_FLIGHT = 3  # more hides memory's latency better, and expands more nodes that turn out not to matter
+HOT = 96  # the hot pool is halved at this size: every pick reads all of it
+UNBOUNDED = f32(1e37)
+
+
+@inline
+def _pick(rows: I32, values: F32, size: int, previous: int) -> tuple[int, float]:
+    """Strike every copy of the previous pick from a pool, and find the next."""
+    v.store(values + size, v.splat(FAR))
+    best, best_rows = v.splat(FAR), v.splat_int(0)
+    for i in range(0, size, 16):
+        some_rows = v.load_ints(rows + i)
+        some = v.select(v.equal(some_rows, v.splat_int(previous)), v.splat(FAR), v.load(values + i))
+        v.store(values + i, some)
+        best_rows, best = v.select(some < best, some_rows, best_rows), v.minimum(best, some)
+    value = v.least(best)
+    return v.lane(best_rows, v.lowest_bit(best <= value)), value
+
+
+@inline
+def _rank(top: F32, k: int, value: float) -> float:
+    """Insert into the sorted least values, and return the k-th."""
+    before = v.splat(-FAR)
+    for i in range(0, k, 16):
+        here = v.load(top + i)
+        v.store(top + i, v.minimum(here, v.maximum(v.shifted(before, here), v.splat(value))))
+        before = here
+    return top[k - 1]
+
+
+@routine
+def _enter(g: Graph, r: Request, q: Query, s: Scratch) -> float:
+    """Fill the query's tables, and the hot pool with the best root of each lane. Returns the tables' step."""
+    if g.axes:
+        multiply(g.axes, q.point, r.stored.dim, s.point, g.bits)
+    else:
+        aim(g.codes, q)
+        project_point(g.projection, q.point, s, s.point)
+    unit = sign_tables(s.point, g.bits, s.tables)
+    best, best_rows = v.splat(FAR), v.splat_int(0)
+    for i in range(0, g.root_count, 32):
+        low, high = estimate(g, s.tables, unit, g.root_blocks + (i >> 5) * g.block, q.norm)
+        best_rows, best = v.select(low < best, v.load_ints(g.roots + i), best_rows), v.minimum(best, low)
+        best_rows, best = v.select(high < best, v.load_ints(g.roots + i + 16), best_rows), v.minimum(best, high)
+    s.hot.size = push_lanes(s.hot.rows, s.hot.values, 0, best < UNBOUNDED, best_rows, best)
+    s.cold.size = 0
+    return unit
+
+
+@routine
+def _cool(s: Scratch, bound: float, pivot: float) -> float:
+    """Move the worse of the hot nodes to the cold pool. Returns a value that no cold node is under."""
+    split(s.hot, -FAR, bound, s.cold, True)
+    cut = threshold(s.hot.values, s.hot.size, HOT // 4, HOT // 2)
+    split(s.hot, cut, bound, s.cold, False)
+    return v.fmin(pivot, cut)
+
+
+@routine
+def _warm(s: Scratch, bound: float) -> float:
+    """Bring the best cold nodes back. Returns a value that no cold node is under."""
+    cut = threshold(s.cold.values, s.cold.size, HOT // 4, HOT // 2)
+    split(s.cold, cut, bound, s.hot, True)
+    return cut if s.cold.size else FAR
+
+
+@routine
+def _local_tables(g: Graph, s: Scratch, origin: F32) -> float:
+    for i in range(0, g.bits, 16):
+        v.store(s.other + i, v.load(s.point + i) - v.load(origin + i))
+    return sign_tables(s.other, g.bits, s.tables)
+
+
+@routine
+def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
+    """Expand nodes into the trail. Returns the cost under which they may be among the k nearest."""
+    unit, k, visited, fine = _enter(g, r, q, s), r.k, s.visited, bool(g.axes)
+    rows, values, size, trail, costs = s.hot.rows, s.hot.values, s.hot.size, s.trail.rows, s.trail.values
+    # Costs under dot have no natural zero, so there the slack is added; elsewhere it is a share of the cost.
+    added, share = (r.effort, f32(0)) if r.stored.metric == DOT else (f32(0), r.effort)
+    for i in range(0, k, 16):
+        v.store(s.top + i, v.splat(UNBOUNDED))
+    kth, bound, pivot, error = UNBOUNDED, UNBOUNDED, FAR, f32(0)
+    picked, done, node, limit, budget = 0, 0, -1, HOT, v.imin(r.budget, POOL)
+    while True:
+        while picked - done < v.imin(IN_FLIGHT, 1 + done // 2):
+            best, guess = _pick(rows, values, size, node)
+            if guess > pivot and pivot < bound:
+                s.hot.size = size
+                pivot = _warm(s, bound)
+                size = s.hot.size
+                continue
+            if guess >= bound:
+                break
+            node = best
+            if not marked(visited, node):
+                fetch(record_at(g, node), g.stride)
+                if fine:
+                    fetch_row(r.stored, node)
+                mark(visited, node)
+                trail[picked] = node
+                picked += 1
+        if done == picked:
+            break
+        if picked >= budget or size + s.cold.size > POOL:
+            q.gave_up = True
+            break
+
+        source = trail[done]
+        record = record_at(g, source)
+        if fine:
+            own = q.gain * score(r.stored, r.stored.metric, q.vector, source)
+            unit = _local_tables(g, s, as_f32(record))
+        else:
+            own = cost(g.codes, q, record)
+        costs[done] = own
+        done += 1
+        if own < kth and passes(r, q, source):
+            kth = _rank(s.top, k, own)
+            if not fine:
+                error = cost_error(g.codes, q, record)
+            bound = v.fmin(UNBOUNDED, kth + share * v.fmax(kth, 0) + added + error)
+
+        for slot in range(0, g.degree, 32):
+            low, high = estimate(g, s.tables, unit, block_at(g, record, slot), own)
+            start, targets = size, targets_at(g, record) + slot
+            end = push_lanes(rows, values, size, low < bound, v.load_ints(targets), low)
+            end = push_lanes(rows, values, end, high < bound, v.load_ints(targets + 16), high)
+            for i in range(start, end):
+                target = v.imax(rows[i], 0)  # a writer may be emptying this slot
+                rows[size], values[size] = target, values[i]
+                size += 1 - marked(visited, target)
+        if size > limit:
+            s.hot.size = size
+            pivot = _cool(s, bound, pivot)
+            size = s.hot.size
+            limit = v.imax(HOT, 2 * size)
+    for i in range(picked):
+        visited[trail[i] >> 5] = 0
+    s.trail.size = q.work = done
+    return kth + f32(1.5) * r.sigmas * error
+
+
+@kernel
+def search_graph(
+    g: Graph,
+    r: Request,
+    s: Scratch,
+    given: F32,
+    count: int,
+    offsets: I64,
+    without: I32,
+    rows: I64,
+    distances: F32,
+    reports: F32,
+) -> int:
+    worst, q = 0, as_query(s.arena)
+    for i in range(count):
+        if not begin(r, s, s.arena, given, offsets, without, i):
+            return UNUSABLE
+        hide(r, q, s, True)
+        cutoff = walk(g, r, q, s)
+        hide(r, q, s, False)
+        if not q.gave_up:
+            offer_nodes(r, q, s, g.codes, g.twins, s.trail, cutoff)
+        worst = v.imax(worst, finish(r, q, s, i, rows, distances, reports))
+    return worst
+
+
+@kernel
+def explore_graph(g: Graph, r: Request, s: Scratch, nodes: I32, count: int, out: I32, width: int) -> None:
+    """Walk towards each node, and list up to `width` of the nodes expanded, with −1 after them."""
+    for i in range(count):
+        q = lay_out(s.arena, r.space.width, 1, 0)
+        pose(r, q, s, nodes[i])
+        walk(g, r, q, s)
+        for j in range(width):
+            out[i * width + j] = s.trail.rows[j] if j < s.trail.size else -1

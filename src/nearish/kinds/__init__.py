@@ -1,0 +1,20 @@
+"""The kinds of index. Each is a `Structure`: rows in, rows out, with no ids and no files."""
+
+from nearish.kinds.base import Structure
+from nearish.kinds.exact import Exact
+from nearish.kinds.graph import Graph
+from nearish.kinds.ivf import Ivf
+from nearish.kinds.layered import Hnsw, Vamana
+from nearish.kinds.lsh import Lsh
+from nearish.kinds.pq import IvfPq, Pq
+
+KINDS: dict[str, type[Structure]] = {
+    "exact": Exact,
+    "graph": Graph,
+    "hnsw": Hnsw,
+    "vamana": Vamana,
+    "ivf": Ivf,
+    "ivfpq": IvfPq,
+    "pq": Pq,
+    "lsh": Lsh,
+}

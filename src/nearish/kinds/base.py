@@ -1,0 +1,178 @@
+"""What a kind of index is: a structure over row numbers that is built, extended and searched with an effort."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from nearish.codecs.space import fit_space
+from nearish.codecs.store import Store
+from nearish.jobs import Job
+from nearish.kernels.query import Request, query_bytes
+from nearish.kernels.space import Space
+from nearish.memory import Array, round_up
+from nearish.simd.jit import Kernel
+from nearish.simd.pointers import Struct
+
+State = dict[str, Any]
+"""Nested dicts of JSON values and arrays."""
+
+BYTE_SIGMAS = 3.0  # deviations of byte rounding that a candidate is given the benefit of
+SAMPLE = 20_000  # rows that means and axes are fitted to
+WHITENING_QUERIES = 100
+
+
+class Option(NamedTuple):
+    """The values that a build option may take."""
+
+    least: float
+    most: float
+    step: int = 1  # 0 for any real number
+
+
+@dataclass(frozen=True)
+class Materials:
+    """What a structure is built from."""
+
+    store: Store
+    options: Mapping[str, Any]
+    seed: int
+    job: Job
+    training: Array  # distinct rows in random order. The rows that recall is measured with come last.
+    distinct: Array  # for each row, the first row with the same vector
+    queries: Array | None  # typical queries, under dot
+    two_towers: bool  # whether those came from the user
+    neighbours: Array  # for some typical queries, the nearest rows in order
+
+    def rng(self, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, purpose])
+
+    def space(self, whiten: bool = True) -> Space:
+        whiten = whiten and self.two_towers and self.queries is not None and len(self.queries) >= WHITENING_QUERIES
+        return fit_space(self.store, self.training[:SAMPLE], self.queries, whiten)
+
+
+class Knobs(NamedTuple):
+    """An effort as a search kernel takes it."""
+
+    effort: float
+    sigmas: float = BYTE_SIGMAS
+
+
+def steps(first: float, last: float, ratio: float = 1.35) -> Iterator[float]:
+    """Whole numbers from `first` to `last`, each about `ratio` times the one before."""
+    value = round(first)
+    while value < last:
+        yield value
+        value = max(value + 1, round(value * ratio))
+    yield last
+
+
+def sigmas_for_effort(effort: float) -> float:
+    """For scans of all rows, whose only knob is the error allowed for. Candidates grow about as `effort` does."""
+    return 0.7 * math.log(max(effort, 1) / 8)
+
+
+def require(condition: object) -> None:
+    """Refuse a restored structure that would send a kernel out of bounds."""
+    if not condition:
+        raise ValueError("its parts do not fit together")
+
+
+def within(values: Array, least: int, stop: int) -> bool:
+    return not values.size or bool(least <= values.min() and values.max() < stop)
+
+
+class Structure(ABC):
+    """Covers the first `count` rows of a store. It never changes what an earlier version of itself could return."""
+
+    OPTIONS: ClassVar[dict[str, Option]] = {}
+    MAPS_VECTORS: ClassVar[bool] = False  # whether the stored vectors stay in the file
+    kernel: Kernel[int]
+    space: Space
+    count: int
+    block = 64  # queries to a kernel call
+    together = False  # whether the kernel holds all of a call's queries at once
+    room = 4096  # on a query's shortlist
+    start: int | None = None
+
+    @classmethod
+    @abstractmethod
+    def build(cls, materials: Materials) -> Self: ...
+
+    @abstractmethod
+    def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        """A structure over all rows of the store. What it changes in shared buffers, `undo` can take back."""
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, state: State, store: Store) -> Self: ...
+
+    @property
+    @abstractmethod
+    def struct(self) -> Struct:
+        """The kernel's first argument."""
+
+    @property
+    @abstractmethod
+    def options(self) -> dict[str, Any]:
+        """The build options as they were settled."""
+
+    @abstractmethod
+    def ladder(self, k: int) -> Iterator[float]:
+        """Efforts worth measuring, from least to most."""
+
+    @abstractmethod
+    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        """How to search with an effort from the ladder, when `miss` of the neighbours may be lost in all."""
+
+    @abstractmethod
+    def work_cost(self) -> float:
+        """About how many nanoseconds a unit of the work that the kernel reports takes."""
+
+    @classmethod
+    def check_options(cls, options: Mapping[str, Any], dim: int) -> None:  # noqa: B027
+        """Refuse options that are each in range but do not go together."""
+
+    def chosen_knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        """How to search with the user's `effort`."""
+        return self.knobs(effort, k, miss)
+
+    def efforts(self, k: int) -> list[float]:
+        """Values of the user's `effort` that are worth sweeping."""
+        return list(self.ladder(k))
+
+    @property
+    def capacity(self) -> int:
+        """The rows that a search may meet, those added by later versions included."""
+        return 0
+
+    def code_bytes(self) -> int:
+        """The room that a query needs for its own code or tables."""
+        return self.space.width + 64
+
+    def batch_bytes(self, knobs: Knobs) -> int:
+        """The room that a query needs in the arena besides itself."""
+        return 0
+
+    def request(self, store: Store, k: int, knobs: Knobs, **fields: Any) -> Request:
+        room = round_up(self.room + 4 * k, 16)
+        defaults = {"budget": 1 << 40, "horizon": 1 << 40, "visible": self.count}
+        limits = dict.fromkeys(("hard_reach", "strange_reach", "strange_norm"), 3e38)
+        return Request(
+            stored=store.struct,
+            space=self.space,
+            k=k,
+            effort=knobs.effort,
+            sigmas=knobs.sigmas,
+            room=room,
+            stride=query_bytes(self.space.width, k, room, self.code_bytes()),
+            **(defaults | limits | fields),
+        )

@@ -1,0 +1,53 @@
+"""What the neighbours of typical queries say about the codes that a graph needs."""
+
+import numpy as np
+
+from nearish.codecs.space import place
+from nearish.kernels.bytes import LEVELS
+from nearish.kernels.space import Space
+from nearish.kinds.base import Materials
+from nearish.memory import Array
+
+MOST_EDGE_BITS = 512
+BLUR = 0.035  # the share of a squared distance between neighbours that bytes may get wrong
+BLURRED = 0.1  # and the share of queries that they may get more wrong
+
+
+class Neighbourhoods:
+    """Pairs of rows that are near the same query, as points."""
+
+    def __init__(self, materials: Materials, space: Space) -> None:
+        self.metric, self.dim, rows = materials.store.metric, materials.store.dim, materials.neighbours
+        first, second = materials.distinct[rows[:, :-1].ravel()], materials.distinct[rows[:, 1:].ravel()]
+        pairs = np.flatnonzero(first != second)[:4000]
+        self.points = place(materials.store, space, first[pairs])[0][:, : self.dim]
+        self.gaps = place(materials.store, space, second[pairs])[0][:, : self.dim] - self.points
+        self.squares = np.maximum((self.gaps**2).sum(axis=1), 1e-30)
+
+    def too_fine_for_bytes(self) -> bool:
+        if self.metric == "dot" or not len(self.gaps):
+            return False
+        lengths, steps = np.linalg.norm(self.points, axis=1), np.abs(self.points).max(axis=1) / LEVELS
+        error = 2 * np.sqrt(1.25 / 12) * steps * lengths
+        # Tables of 6 bits also blur the estimates of edges that are short for their distance from the mean.
+        blurred = (error > BLUR * self.squares) | (self.squares < 0.01 * lengths**2)
+        return bool(blurred.mean() > BLURRED)
+
+    def typical_length(self) -> float:
+        return float(np.median(np.linalg.norm(self.points, axis=1))) if len(self.points) else 1.0
+
+    def edge_noise(self, axes: Array) -> dict[int, float]:
+        """By number of leading axes, the deviation of an edge's estimate relative to its squared length."""
+        shares = np.cumsum((self.gaps @ axes.astype(np.float32)) ** 2 / self.squares[:, None], axis=1).mean(axis=0)
+        noise = {}
+        for bits in range(64, min(MOST_EDGE_BITS, self.dim + 63) + 1, 64):
+            inside = min(1.0, float(shares[min(bits, len(shares)) - 1]))
+            signs = (np.pi / 2 - 1) * inside / bits  # what rounding to signs loses within the axes
+            noise[bits] = float(np.sqrt(signs + (1 - inside) ** 2 / max(1, (self.dim - bits) / 2)))
+        return noise
+
+    def edge_bits(self, axes: Array) -> int:
+        """The number of sign bits for an edge that makes a search cheapest."""
+        if not len(self.gaps):
+            return 64
+        return 64

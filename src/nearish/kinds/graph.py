@@ -1,0 +1,242 @@
+"""`graph`: the fast in-memory graph (see `kernels.records` and `kernels.walk`).
+
+Its effort sets the walk's slack, on a scale where it is roughly the number of nodes expanded.
+"""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from nearish.codecs.space import byte_projection, panels, place, principal_axes, random_rotation
+from nearish.codecs.store import Store
+from nearish.jobs import Job
+from nearish.kernels import records
+from nearish.kernels.bytes import FOOTER, Codes, Projection, encode_codes
+from nearish.kernels.nibbles import BLOCK
+from nearish.kernels.scratch import Scratch, scratch
+from nearish.kernels.space import Space
+from nearish.kernels.walk import explore_graph, search_graph
+from nearish.kinds.base import SAMPLE, Knobs, Materials, Option, State, Structure, require, steps, within
+from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
+from nearish.kinds.linking import Linker, TwinTable, batches, find_twins, pruner
+from nearish.memory import Array, allocate, round_up, with_room
+
+ROOTS = 512
+
+
+class Pass(NamedTuple):
+    """How hard a node looks for its edges."""
+
+    slack: float
+    hops: int
+    ranks: float  # the share of its edges whose reverse is offered
+
+
+SKETCHING = Pass(*eval(os.environ.get("P1", "0.1, 48, 0.5")))  # while the graph doubles; it only has to lead the later walks
+REFINING = [Pass(*p) for p in eval(os.environ.get("P2", "(0.3, 160, 1),"))]
+ADDING = Pass(0.3, 160, 0.5)
+
+
+@dataclass(frozen=True)
+class Graph(Structure):
+    space: Space
+    records: Array
+    count: int
+    dim: int
+    degree: int
+    bits: int
+    projection: Projection | None  # None in a fine graph, which has `axes`
+    axes: Array | None
+    slack_unit: float
+    twins: TwinTable
+    roots: Array
+    root_blocks: Array
+
+    OPTIONS: ClassVar = {"degree": Option(BLOCK, 4 * BLOCK, BLOCK)}
+    kernel = search_graph
+
+    @classmethod
+    def build(cls, materials: Materials) -> Self:
+        store, space, job = materials.store, materials.space(), materials.job
+        near, rng = Neighbourhoods(materials, space), materials.rng(5)
+        sample = place(store, space, materials.training[:SAMPLE])[0][:, : store.dim]
+        axes = principal_axes(sample, MOST_EDGE_BITS, rng)
+        bits, fine = int(os.environ.get("BITS", 0)) or near.edge_bits(axes), near.too_fine_for_bytes()
+        if os.environ.get("V"): print(near.edge_noise(axes), fine, bits)
+        matrix = axes[:, :bits] @ random_rotation(bits, rng)[: axes.shape[1]]  # evens out what each sign bit carries
+        graph = cls(
+            space=space,
+            records=allocate((0, 0), np.uint8),
+            count=0,
+            dim=store.dim,
+            degree=materials.options.get("degree", BLOCK),
+            bits=bits,
+            projection=None if fine else byte_projection(matrix),
+            axes=panels(matrix) if fine else None,
+            slack_unit=near.typical_length() if store.metric == "dot" else 1.0,
+            twins=TwinTable.among(materials.distinct),
+            roots=allocate(0, np.int32),
+            root_blocks=allocate(0, np.uint8),
+        )
+        graph = replace(graph, records=allocate((0, graph.stride), np.uint8))._with_records(store, job)
+        cache = None if fine else allocate((store.count, bits), np.float32)
+        job.run(lambda a, b: graph._project(store, a, b, cache), store.count, "Projecting", 256)
+
+        nodes, done, quiet = materials.training, 1, Job(job.threads)
+        for batch in batches(nodes[1:], 1, 1.0):
+            graph = graph._rooted_at(store, nodes[: min(done, ROOTS)])
+            linker = graph._linker(store, job if len(batch) > 20_000 else quiet, cache)
+            graph._link(store, linker, np.sort(batch), SKETCHING, f"Linking nodes {done:,} to {done + len(batch):,}")
+            done += len(batch)
+        graph, nodes = graph._rooted_at(store, nodes[:ROOTS]), np.sort(nodes)
+        linker = graph._linker(store, job, cache)
+        for how in REFINING:
+            chosen = graph._link(store, linker, nodes, how, "Refining edges")
+        linker.adopt(nodes, chosen)
+        return graph
+
+    def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        graph = self._with_records(store, job)
+        if self.axes is not None:
+            job.run(lambda a, b: graph._project(store, self.count + a, self.count + b, None), store.count - self.count)
+        linker, twins = graph._linker(store, job, None, undo), self.twins
+        for batch in batches(np.arange(self.count, store.count, dtype=np.int32), self.count, 0.02):
+            chosen = graph._choose(store, linker, batch, ADDING)
+            nodes = find_twins(store, batch, chosen[:, :2], job)
+            new = nodes == batch
+            twins = twins.joined(nodes[~new], batch[~new])
+            linker.link(batch[new], chosen[new], int(ADDING.ranks * self.degree))
+            linker.adopt(batch[new], chosen[new])
+            job.report("Linking nodes", int(batch[-1]) + 1 - self.count, store.count - self.count)
+        return replace(graph, twins=twins)
+
+    @property
+    def own(self) -> int:
+        return 4 * self.bits if self.axes is not None else round_up(self.dim + FOOTER, 64)
+
+    @property
+    def block_bytes(self) -> int:
+        return records.SIGNS + BLOCK * self.bits // 8
+
+    @property
+    def stride(self) -> int:
+        return self.own + 4 * self.degree + self.degree // BLOCK * self.block_bytes
+
+    @property
+    def targets(self) -> Array:
+        return self.records[: self.count, self.own : self.own + 4 * self.degree].view(np.int32)
+
+    @cached_property
+    def struct(self) -> records.Graph:
+        coarse = Codes(data=self.records, stride=self.stride, size=self.own, dim=self.dim)
+        return records.Graph(
+            records=self.records,
+            stride=self.stride,
+            own=self.own,
+            degree=self.degree,
+            bits=self.bits,
+            block=self.block_bytes,
+            codes=coarse if self.axes is None else Codes(),
+            projection=self.projection,
+            axes=self.axes,
+            roots=self.roots,
+            root_blocks=self.root_blocks,
+            root_count=len(self.roots),
+            twins=self.twins.struct(),
+        )
+
+    def _with_records(self, store: Store, job: Job) -> Self:
+        """With a record, as yet without edges, for each new row."""
+        graph = replace(self, records=with_room(self.records, self.count, store.count), count=store.count)
+        codes, blocks = graph.struct.codes, self.own + 4 * self.degree
+
+        def work(start: int, stop: int) -> None:
+            rows = slice(self.count + start, self.count + stop)
+            graph.targets[rows] = -1
+            for at in range(blocks, self.stride, self.block_bytes):
+                graph.records[rows, at : at + records.SIGNS].view(np.int32)[...] = records.NO_EDGE
+            if self.axes is None:
+                encode_codes(codes, store.struct, self.space, scratch(), rows.start, rows.stop)
+
+        job.run(work, store.count - self.count, "Encoding", 256)
+        return graph
+
+    def _project(self, store: Store, start: int, stop: int, cache: Array | None) -> None:
+        records.project_nodes(self.struct, store.struct, self.space, scratch(), start, stop, cache)
+
+    def _rooted_at(self, store: Store, nodes: Array) -> Self:
+        roots = np.resize(nodes, round_up(len(nodes), BLOCK)).astype(np.int32)
+        graph = replace(self, roots=roots, root_blocks=allocate(len(roots) // BLOCK * self.block_bytes, np.uint8))
+        records.write_roots(graph.struct, store.struct, self.space, scratch())
+        return graph
+
+    def _linker(self, store: Store, job: Job, cache: Array | None, undo: ExitStack | None = None) -> Linker:
+        struct = self.struct
+        rule = pruner(store, self.space, struct.codes, exact=self.axes is not None, pool=int(os.environ.get("POOL", 128)), alpha=1, loosest=8)
+
+        def write(memory: Scratch, nodes: Array, targets: Array) -> None:
+            records.write_edges(struct, rule, memory, nodes, len(nodes), targets, cache)
+
+        return Linker(self.targets, None, rule, write, self.capacity, self.space.width, job, undo)
+
+    def _choose(self, store: Store, linker: Linker, nodes: Array, how: Pass, stage: str = "") -> Array:
+        hops = how.hops * self.degree // BLOCK
+        request, struct = self.request(store, 16, Knobs(how.slack * self.slack_unit), budget=hops), self.struct
+
+        def explore(memory: Scratch, some: Array, found: Array) -> None:
+            explore_graph.unchecked(struct, request, memory, some, len(some), found, hops)
+
+        return linker.choose(nodes, explore, hops, self.degree, stage)
+
+    def _link(self, store: Store, linker: Linker, nodes: Array, how: Pass, stage: str) -> Array:
+        chosen = self._choose(store, linker, nodes, how, stage)
+        linker.link(nodes, chosen, int(how.ranks * self.degree), f"{stage}, in reverse")
+        return chosen
+
+    def state(self) -> State:
+        names = ("dim", "degree", "bits", "axes", "slack_unit", "roots", "root_blocks")
+        return {name: getattr(self, name) for name in names} | {
+            "space": self.space.state(),
+            "records": self.records[: self.count],
+            "projection": self.projection and self.projection.state(),
+            "twins": self.twins.state(),
+        }
+
+    @classmethod
+    def restore(cls, state: State, store: Store) -> Self:
+        parts = {
+            "space": Space.restore(state["space"]),
+            "projection": state["projection"] and Projection.restore(state["projection"]),
+            "twins": TwinTable.restore(state["twins"]),
+        }
+        graph = cls(**(state | parts), count=len(state["records"]))
+        require(graph.dim == store.dim and graph.bits <= MOST_EDGE_BITS and graph.records.shape[1] == graph.stride)
+        require(within(graph.targets, -1, graph.count) and within(graph.roots, 0, graph.count))
+        require(len(graph.root_blocks) * BLOCK == len(graph.roots) * graph.block_bytes)
+        return graph
+
+    @property
+    def capacity(self) -> int:
+        return len(self.records)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"degree": self.degree}
+
+    def ladder(self, k: int) -> Iterator[float]:
+        return steps(3, 100_000, 1.4)
+
+    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        return Knobs(0.06 * math.log(max(effort, 1) / 14) * self.slack_unit)
+
+    def code_bytes(self) -> int:
+        return self.space.width + 128
+
+    def work_cost(self) -> float:
+        return 60 + self.stride / 12

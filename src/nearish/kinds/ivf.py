@@ -1,0 +1,94 @@
+"""`ivf`: k-means lists of byte tiles. Its effort is the number of lists probed."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nearish.codecs.store import Store
+from nearish.jobs import Job
+from nearish.kernels.scratch import MAX_LISTS
+from nearish.kernels.space import Space
+from nearish.kernels.tiles import search_inverted, visit_bytes
+from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps
+from nearish.kinds.exact import tile_shelves, with_tiles
+from nearish.kinds.lists import Shelves
+from nearish.kinds.partition import Partition
+from nearish.memory import Array, round_up
+from nearish.simd.pointers import Struct
+
+
+def list_count(materials: Materials, per_root: float) -> int:
+    """The `lists` option, or a multiple of the square root of the count that leaves a few blocks in a list."""
+    rows = materials.store.count
+    return int(materials.options.get("lists") or np.clip(per_root * rows**0.5, 1, min(MAX_LISTS, rows // 64 + 1)))
+
+
+@dataclass(frozen=True)
+class Ivf(Structure):
+    space: Space
+    partition: Partition
+    shelves: Shelves
+    count: int
+
+    OPTIONS: ClassVar = {"lists": Option(1, MAX_LISTS)}
+    kernel = search_inverted
+    block = 2048
+    together = True
+    room = 512
+
+    @classmethod
+    def build(cls, materials: Materials) -> Self:
+        space, store = materials.space(), materials.store
+        partition = Partition.train(materials, space, list_count(materials, 4))
+        empty = cls(space, partition, tile_shelves(partition.centroids, store.dim), 0)
+        return empty.extended(store, materials.job, ExitStack())
+
+    def _with_rows(self, store: Store, rows: Array, homes: Array, job: Job) -> Shelves:
+        return with_tiles(self.shelves, store, self.space, rows, homes, job)
+
+    def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        rows = np.arange(self.count, store.count)
+        homes = self.partition.homes(store, self.space, rows, job)
+        return replace(self, shelves=self._with_rows(store, rows, homes, job), count=store.count)
+
+    def state(self) -> State:
+        parts = {"space": self.space.state(), "lists": self.shelves.state(), "lifts": self.partition.lifts}
+        return parts | {"count": self.count}
+
+    @staticmethod
+    def _restore_lists(state: State, store: Store) -> tuple[Space, Partition, Shelves, int]:
+        space = Space.restore(state["space"])
+        shelves = Shelves.restore(state["lists"], state["count"], space.width)
+        require(0 < len(shelves.sizes) == len(state["lifts"]) <= MAX_LISTS)
+        return space, Partition(shelves.centroids, state["lifts"], store.dim), shelves, state["count"]
+
+    @classmethod
+    def restore(cls, state: State, store: Store) -> Self:
+        restored = cls(*cls._restore_lists(state, store))
+        require(restored.shelves.struct.size == round_up(store.dim, 16))
+        return restored
+
+    @cached_property
+    def struct(self) -> Struct:
+        return self.partition.over(self.shelves)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"lists": len(self.shelves.sizes)}
+
+    def ladder(self, k: int) -> Iterator[float]:
+        return steps(1, len(self.shelves.sizes))
+
+    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        return Knobs(min(max(1, math.ceil(effort - 1e-6)), len(self.shelves.sizes)))
+
+    def batch_bytes(self, knobs: Knobs) -> int:
+        return visit_bytes(int(knobs.effort))
+
+    def work_cost(self) -> float:
+        return (self.shelves.struct.size + 12) / 14

@@ -1,0 +1,259 @@
+"""`hnsw` and `vamana`: graphs that are searched with a beam (see `kernels.beam`). Their effort is its width."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nearish.codecs.space import place
+from nearish.codecs.store import Store
+from nearish.errors import InputError
+from nearish.jobs import Job
+from nearish.kernels.beam import MAX_BEAM, Layers, explore_layers, search_layers
+from nearish.kernels.bytes import FOOTER, Codes, encode_codes
+from nearish.kernels.links import Edges
+from nearish.kernels.scratch import Scratch, scratch
+from nearish.kernels.space import Space
+from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps, within
+from nearish.kinds.geometry import Neighbourhoods
+from nearish.kinds.linking import Linker, TwinTable, batches, find_twins, pruner
+from nearish.memory import Array, allocate, round_up, with_room
+
+GROWTH = 0.125  # a batch's size, for the graph's. Less gives a slightly better graph and prunes more often.
+
+
+@dataclass(frozen=True)
+class Layer:
+    targets: Array
+    places: Array | None  # for each row in an upper layer, its list of targets
+    size: int
+
+    def with_nodes(self, nodes: Array, known_rows: int, rows: int) -> Self:
+        targets = with_room(self.targets, self.size, self.size + len(nodes))
+        targets[self.size : self.size + len(nodes)] = -1
+        places = None if self.places is None else with_room(self.places, known_rows, rows)
+        if places is not None:
+            places[nodes] = self.size + np.arange(len(nodes))
+        return type(self)(targets, places, self.size + len(nodes))
+
+
+@dataclass(frozen=True)
+class Layered(Structure):
+    """What the two kinds share. `settings` holds their options, and whether walks are `exact`."""
+
+    space: Space
+    codes: Array
+    count: int
+    layers: list[Layer]
+    twins: TwinTable
+    settings: dict[str, Any]
+    start: int
+
+    kernel = search_layers
+
+    @classmethod
+    def _unlinked(cls, materials: Materials, space: Space, degrees: list[int], settings: dict[str, Any]) -> Self:
+        layers = [
+            Layer(allocate((0, degree), np.int32), allocate(0, np.int32) if level else None, 0)
+            for level, degree in enumerate(degrees)
+        ]
+        codes = allocate((0, round_up(materials.store.dim + FOOTER, 64)), np.uint8)
+        settings = settings | {"dim": materials.store.dim, "seed": materials.seed}
+        return cls(space, codes, 0, layers, TwinTable.among(materials.distinct), settings, 0)
+
+    def _with_rows(self, store: Store, levels: Array, job: Job) -> Self:
+        """With a code, and empty lists of targets up to its level, for each new row."""
+        rows = np.arange(self.count, store.count)
+        layers = [layer.with_nodes(rows[levels >= n], self.count, store.count) for n, layer in enumerate(self.layers)]
+        graph = replace(self, codes=with_room(self.codes, self.count, store.count), count=store.count, layers=layers)
+        if graph.capacity != self.capacity or any(
+            new.targets is not old.targets or new.places is not old.places
+            for new, old in zip(layers, self.layers, strict=True)
+        ):
+            graph = graph._unshared()
+
+        def encode(start: int, stop: int) -> None:
+            encode_codes(codes, store.struct, self.space, scratch(), self.count + start, self.count + stop)
+
+        codes = graph.struct.codes
+        job.run(encode, len(rows), "Encoding", 256)
+        return graph
+
+    def _unshared(self) -> Self:
+        """Once one buffer has moved, earlier versions must not meet new nodes through the edges of another."""
+
+        def copy(buffer: Array, used: int) -> Array:
+            fresh = allocate(buffer.shape, buffer.dtype)
+            fresh[:used] = buffer[:used]
+            return fresh
+
+        return replace(self, layers=[replace(layer, targets=copy(layer.targets, layer.size)) for layer in self.layers])
+
+    @cached_property
+    def struct(self) -> Layers:
+        edges = [
+            Edges(targets=layer.targets, stride=layer.targets.shape[1], degree=layer.targets.shape[1], places=layer.places)
+            for layer in self.layers
+        ]
+        size = self.codes.shape[1]
+        return Layers(
+            edges=Edges.joined(edges),
+            count=len(edges),
+            start=self.start,
+            codes=Codes(data=self.codes, stride=size, size=size, dim=self.settings["dim"]),
+            twins=self.twins.struct(),
+            exact=self.settings["exact"],
+        )
+
+    def _linker(self, store: Store, level: int, alpha: float, job: Job, undo: ExitStack | None) -> Linker:
+        layer = self.layers[level]
+        if store.metric != "cosine":  # 1 − cosine is already a square
+            alpha *= alpha
+        exact = self.settings["exact"]
+        rule = pruner(store, self.space, self.struct.codes, exact=exact, pool=4096, alpha=alpha, loosest=alpha)
+
+        def write(_: Scratch, nodes: Array, targets: Array) -> None:
+            layer.targets[nodes if layer.places is None else layer.places[nodes]] = targets
+
+        return Linker(layer.targets[: layer.size], layer.places, rule, write, self.capacity, self.space.width, job, undo)
+
+    def _choose(self, store: Store, linker: Linker, level: int, nodes: Array, stage: str = "") -> Array:
+        beam = self.settings["beam"]
+        pool = max(beam, self.settings.get("pool", 0))
+        request, width = self.request(store, pool, Knobs(beam)), pool + beam + 32
+        struct = self.struct.replace(exact=self.settings["fine"])
+
+        def explore(memory: Scratch, some: Array, found: Array) -> None:
+            explore_layers.unchecked(struct, request, memory, level, some, len(some), found, width)
+
+        return linker.choose(nodes, explore, width, self.settings["degree"], stage)
+
+    def _insert(self, store: Store, rows: Array, levels: Array, alpha: float, job: Job, undo: ExitStack | None) -> Self:
+        """Link rows in. With `undo` the graph is in use, and the rows may be twins of its nodes."""
+        linkers = [self._linker(store, n, alpha, Job(job.threads), undo) for n in range(len(self.layers))]
+        degree, twins, done = self.settings["degree"], self.twins, 0
+        for batch in batches(rows, 1 if undo is None else self.count - len(rows), GROWTH if undo is None else 0.02):
+            heights, done = levels[done : done + len(batch)], done + len(batch)
+            chosen = self._choose(store, linkers[0], 0, batch)
+            if undo is not None:
+                nodes = find_twins(store, batch, chosen[:, :2], job)
+                new = nodes == batch
+                twins = twins.joined(nodes[~new], batch[~new])
+                batch, heights, chosen = batch[new], heights[new], chosen[new]
+            linkers[0].link(batch, chosen, degree)
+            for level in range(1, int(heights.max(initial=0)) + 1):  # upwards, so that descents meet linked nodes only
+                upper = batch[heights >= level]
+                linkers[level].link(upper, self._choose(store, linkers[level], level, upper), degree)
+            job.report("Linking nodes", done, len(rows))
+        return replace(self, twins=twins)
+
+    def _levels(self, first: int, count: int) -> Array:
+        """The highest layer of each of some rows."""
+        draws = np.random.default_rng([self.settings["seed"], first]).exponential(size=count)
+        return np.minimum(draws / math.log(self.settings["degree"]), len(self.layers) - 1).astype(np.int32)
+
+    def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        rows = np.arange(self.count, store.count, dtype=np.int32)
+        levels, alpha = self._levels(self.count, len(rows)), self.settings.get("alpha", 1.0)
+        return self._with_rows(store, levels, job)._insert(store, rows, levels, alpha, job, undo)
+
+    def state(self) -> State:
+        layers = {
+            str(n): {"targets": layer.targets[: layer.size], "places": layer.places[: self.count] if n else None}  # type: ignore[index]
+            for n, layer in enumerate(self.layers)
+        }
+        parts = {"space": self.space.state(), "codes": self.codes[: self.count], "twins": self.twins.state()}
+        return parts | {"layers": layers, "settings": self.settings, "start": self.start}
+
+    @classmethod
+    def restore(cls, state: State, store: Store) -> Self:
+        count, parts = len(state["codes"]), (state["layers"][str(n)] for n in range(len(state["layers"])))
+        layers = [Layer(part["targets"], part["places"], len(part["targets"])) for part in parts]
+        require(state["codes"].shape[1] == round_up(store.dim + FOOTER, 64) and 0 <= state["start"] < count)
+        require(layers[0].size == count and all(within(layer.targets, -1, count) for layer in layers))
+        require(all(layer.places is None or within(layer.places, 0, layer.size) for layer in layers))
+        space, twins = Space.restore(state["space"]), TwinTable.restore(state["twins"])
+        return cls(space, state["codes"], count, layers, twins, state["settings"], state["start"])
+
+    @property
+    def capacity(self) -> int:
+        return len(self.codes)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: self.settings[name] for name in self.OPTIONS if name in self.settings}
+
+    def ladder(self, k: int) -> Iterator[float]:
+        return steps(k, MAX_BEAM)
+
+    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        return Knobs(min(max(k, math.ceil(effort - 1e-6)), MAX_BEAM))
+
+    def code_bytes(self) -> int:
+        return self.space.width + 128
+
+    def work_cost(self) -> float:
+        return 15 + int(self.codes.shape[1]) / 12
+
+
+class Hnsw(Layered):
+    """Malkov and Yashunin's hierarchy, walked by bytes wherever they can tell neighbours apart."""
+
+    OPTIONS: ClassVar = {"degree": Option(2, 128), "beam": Option(1, 2048)}
+
+    @classmethod
+    def build(cls, materials: Materials) -> Self:
+        store, space, nodes = materials.store, materials.space(), materials.training
+        fine = Neighbourhoods(materials, space).too_fine_for_bytes()
+        settings = {"degree": 24, "beam": 128, **materials.options, "exact": fine, "fine": fine}
+        degree = settings["degree"]
+        upper = max(0, int(math.log(len(nodes), degree) - 0.5))
+        graph = cls._unlinked(materials, space, [2 * degree] + [degree] * upper, settings)
+        levels = graph._levels(0, store.count)
+        levels[nodes[0]] = upper
+        graph = replace(graph, start=int(nodes[0]))._with_rows(store, levels, materials.job)
+        return graph._insert(store, nodes[1:], levels[nodes[1:]], 1.0, materials.job, None)
+
+
+class Vamana(Layered):
+    """The graph of DiskANN (Subramanya et al.): one layer, one start node, and walks by exact distances."""
+
+    OPTIONS: ClassVar = {
+        "degree": Option(2, 256),
+        "beam": Option(1, 2048),
+        "alpha": Option(1, 4, 0),
+        "pool": Option(1, 2048),
+        "passes": Option(1, 8),
+        "start": Option(0, 2**31 - 1),
+    }
+
+    @classmethod
+    def build(cls, materials: Materials) -> Self:
+        store, space, job = materials.store, materials.space(whiten=False), materials.job
+        fine = Neighbourhoods(materials, space).too_fine_for_bytes()
+        defaults = {"degree": 48, "beam": 64, "alpha": 1.2, "pool": 192, "passes": 2}
+        settings = {**defaults, **materials.options, "exact": True, "fine": fine}
+        start = settings.pop("start") if "start" in settings else _medoid(store, space)
+        if start >= store.count:
+            raise InputError(f"start is row {start}, but there are {store.count} rows")
+        start, levels = int(materials.distinct[start]), np.zeros(store.count, np.int32)
+        graph = cls._unlinked(materials, space, [settings["degree"]], settings)
+        graph = replace(graph, start=start)._with_rows(store, levels, job)
+        nodes = materials.training[materials.training != start]
+        # As in the paper, a first pass of several prunes with alpha = 1.
+        graph = graph._insert(store, nodes, levels, settings["alpha"] if settings["passes"] == 1 else 1.0, job, None)
+        linker, nodes = graph._linker(store, 0, settings["alpha"], job, None), np.sort(materials.training)
+        for done in range(1, settings["passes"]):
+            chosen = graph._choose(store, linker, 0, nodes, f"Pass {done + 1}")
+            linker.link(nodes, chosen, settings["degree"], f"Pass {done + 1}, in reverse")
+        return graph
+
+
+def _medoid(store: Store, space: Space) -> int:
+    """The row nearest to the mean."""
+    chunks = np.array_split(np.arange(store.count), 1 + store.count // 4096)
+    return int(np.concatenate([(place(store, space, rows)[0] ** 2).sum(axis=1) for rows in chunks]).argmin())

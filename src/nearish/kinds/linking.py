@@ -1,0 +1,188 @@
+"""Linking nodes into a graph, a batch at a time (after ParlayANN).
+
+A batch is searched for in a graph that nothing is changing, and then each node's edges are written by one thread. So
+the graph needs no locks, and is the same on any number of threads. Builds and later additions are the same steps.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nearish.codecs.store import Store
+from nearish.jobs import Job
+from nearish.kernels import links
+from nearish.kernels.bytes import Codes
+from nearish.kernels.links import Edges, Pruner
+from nearish.kernels.nodes import Twins
+from nearish.kernels.query import query_bytes
+from nearish.kernels.scratch import Scratch, scratch
+from nearish.kernels.space import Space
+from nearish.kinds.base import State, require
+from nearish.memory import Array
+
+Explore = Callable[[Scratch, Array, Array], object]
+"""Fills a row of candidates for each of some nodes."""
+
+
+def pruner(store: Store, space: Space, codes: Codes, *, exact: bool, pool: int, alpha: float, loosest: float) -> Pruner:
+    return Pruner(
+        stored=store.struct,
+        codes=codes,
+        exact=exact,
+        gain=space.gain,
+        pool=pool,
+        alpha=alpha,
+        loosest=loosest,
+        anchor_bytes=links.anchor_bytes(codes.size or 0, space.width),
+    )
+
+
+def batches(rows: Array, present: int, growth: float) -> Iterator[Array]:
+    """The rows, in batches of `growth` times the nodes that are there by then. A batch's rows do not see each other."""
+    done = 0
+    while done < len(rows):
+        size = max(1, int((present + done) * growth))
+        yield rows[done : done + size]
+        done += size
+
+
+@dataclass(frozen=True)
+class TwinTable:
+    """The rows that are not nodes because a node has the same vector."""
+
+    nodes: Array
+    rows: Array
+
+    @classmethod
+    def of(cls, nodes: Array, rows: Array) -> Self:
+        order = np.lexsort((rows, nodes))
+        return cls(nodes[order].astype(np.int32), rows[order].astype(np.int32))
+
+    @classmethod
+    def among(cls, distinct: Array) -> Self:
+        rows = np.flatnonzero(distinct != np.arange(len(distinct)))
+        return cls.of(distinct[rows], rows)
+
+    def joined(self, nodes: Array, rows: Array) -> Self:
+        return self.of(np.append(self.nodes, nodes), np.append(self.rows, rows)) if len(rows) else self
+
+    def struct(self) -> Twins:
+        return Twins(nodes=self.nodes, rows=self.rows, size=len(self.rows))
+
+    def state(self) -> State:
+        return {"nodes": self.nodes, "rows": self.rows}
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        require(len(state["nodes"]) == len(state["rows"]))
+        return cls(state["nodes"], state["rows"])
+
+
+def find_twins(store: Store, rows: Array, nearest: Array, job: Job) -> Array:
+    """For each new row, the node with the same vector: one of its `nearest`, an earlier new row, or itself."""
+    hashes = store.fingerprints(rows, 0, job)
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    nodes = rows[first]
+    for column in nearest.T:
+        same = (column >= 0) & (store.fingerprints(np.maximum(column, 0), 0, job) == hashes)
+        nodes[group[same]] = column[same]
+    found: Array = nodes[group]
+    return found
+
+
+@dataclass(frozen=True)
+class Linker:
+    """One graph, or one layer of one, while its edges are being chosen."""
+
+    targets: Array  # a view of each list of targets
+    places: Array | None  # each row's list, where that is not its number
+    pruner: Pruner
+    write: Callable[[Scratch, Array, Array], object]  # gives some nodes new targets
+    capacity: int
+    width: int
+    job: Job
+    undo: ExitStack | None = None  # for a graph that is being searched
+
+    def _edges(self) -> Edges:
+        first = self.targets[0] if len(self.targets) else None
+        return Edges(targets=first, stride=self.targets.strides[0] // 4, degree=self.targets.shape[1], places=self.places)
+
+    def scratch(self) -> Scratch:
+        anchors = (self.targets.shape[1] + 1) * self.pruner.anchor_bytes
+        return scratch(self.capacity, max(anchors, query_bytes(self.width, 1, 0, self.width + 128)))
+
+    def _lists(self, nodes: Array) -> Array:
+        return np.ascontiguousarray(self.targets[nodes if self.places is None else self.places[nodes]])
+
+    def _few(self, nodes: Array) -> bool:
+        """Whether a pass over all nodes would cost more than the work on these."""
+        return 64 * len(nodes) < self.capacity
+
+    def _write_all(self, nodes: Array, targets: Array) -> None:
+        self.job.run(lambda a, b: self.write(self.scratch(), nodes[a:b], targets[a:b]), len(nodes), least=64)
+
+    def _remember(self, nodes: Array) -> None:
+        if self.undo is not None:
+            self.undo.callback(self._write_all, nodes, self._lists(nodes))
+
+    def choose(self, nodes: Array, explore: Explore, candidates: int, degree: int, stage: str = "") -> Array:
+        """The edges that each node would like: the best `degree` of its candidates and of the edges that it has."""
+        edges, chosen = self._edges(), np.full((len(nodes), self.targets.shape[1]), -1, np.int32)
+
+        def work(start: int, stop: int) -> None:
+            memory, found = self.scratch(), np.empty((4, candidates), np.int32)
+            for first in range(start, stop, len(found)):  # few at a time, so that the prune finds them in cache
+                some = nodes[first : min(stop, first + len(found))]
+                explore(memory, some, found)
+                links.choose(self.pruner, edges, memory, some, len(some), found, candidates, chosen[first:], degree)
+
+        self.job.run(work, len(nodes), stage, 8)
+        return chosen
+
+    def link(self, nodes: Array, chosen: Array, ranks: int, stage: str = "") -> None:
+        """Give the nodes their chosen edges, and offer the reverse of the first `ranks` of each."""
+        self._write_all(nodes, chosen)
+        degree, edges = chosen.shape[1], self._edges()
+        slots = np.zeros(self.capacity + 1, np.int32)
+        if self._few(nodes):
+            hosts = np.setdiff1d(chosen[:, :ranks], [-1]).astype(np.int32)
+        else:
+            slots[chosen[:, :ranks]] = 1
+            hosts = np.flatnonzero(slots[:-1]).astype(np.int32)
+        slots[hosts] = np.arange(1, len(hosts) + 1)
+        width = min(2 * degree, len(nodes)) + 1
+        offers = np.full((len(hosts), width), -1, np.int32)
+        for rank in range(ranks):
+            links.reverse(nodes, len(nodes), chosen, degree, rank, slots, offers, width)
+        self._remember(hosts)
+
+        def accept(start: int, stop: int) -> None:
+            memory, targets = self.scratch(), np.empty((32, degree), np.int32)
+            for first in range(start, stop, len(targets)):
+                some = hosts[first : min(stop, first + len(targets))]
+                links.accept(self.pruner, edges, memory, some, len(some), offers[first:], width, targets)
+                self.write(memory, some, targets[: len(some)])
+
+        self.job.run(accept, len(hosts), stage, 32)
+
+    def adopt(self, nodes: Array, chosen: Array) -> None:
+        """Give each of the nodes that no edge leads to an edge from one of its chosen neighbours.
+
+        It takes the place of that neighbour's edge to the node with the most edges in.
+        """
+        entries = np.zeros(self.capacity + 1, np.int32)  # the last counts the empty slots
+        nearby = np.setdiff1d(chosen, [-1]) if self._few(nodes) else slice(None)
+        np.add.at(entries, self.targets[nearby], np.int32(1))
+        entries[-1] = 1 << 30
+        for rank in range(min(4, chosen.shape[1])):
+            orphans = np.flatnonzero((entries[nodes] == 0) & (chosen[:, rank] >= 0))
+            hosts, first = np.unique(chosen[orphans, rank], return_index=True)
+            self._remember(hosts)
+            targets, adopted = self._lists(hosts), nodes[orphans[first]]
+            slots = np.arange(len(hosts)), entries[targets].argmax(axis=1)
+            np.subtract.at(entries, targets[slots], np.int32(1))
+            targets[slots], entries[adopted] = adopted, 1
+            self._write_all(hosts, targets)

@@ -1,0 +1,136 @@
+"""`ivfpq` and `pq`: product codes of residuals, in k-means lists or in one. Memory holds the codes alone.
+
+How many candidates are read from the stored vectors is not a setting: each has a lower bound on its cost, which allows
+for more of the codes' error the fewer neighbours may be missed.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nearish.codecs.products import train_products
+from nearish.codecs.space import byte_projection, directions, place
+from nearish.codecs.store import Store
+from nearish.errors import InputError
+from nearish.jobs import Job
+from nearish.kernels.bytes import Projection
+from nearish.kernels.lists import Lists
+from nearish.kernels.nibbles import LONGEST
+from nearish.kernels.products import Codebook, Products, encode_products, search_products
+from nearish.kernels.scratch import scratch
+from nearish.kinds.base import Knobs, Materials, Option, State, require, sigmas_for_effort, steps
+from nearish.kinds.ivf import Ivf, list_count
+from nearish.kinds.lists import Shelves
+from nearish.kinds.partition import Partition
+from nearish.memory import Array
+
+TRAINING_VALUES = 4_000_000
+MOST_SUBSPACES = 2 * LONGEST
+
+
+@dataclass(frozen=True)
+class IvfPq(Ivf):
+    book: Codebook
+    rotation: Projection
+    noise: float
+    subspaces: int
+
+    OPTIONS: ClassVar = Ivf.OPTIONS | {"subspaces": Option(1, MOST_SUBSPACES), "bits": Option(4, 8, 4)}
+    MAPS_VECTORS = True
+    kernel = search_products
+    room = 1024
+
+    @classmethod
+    def check_options(cls, options: Mapping[str, Any], dim: int) -> None:
+        if options.get("subspaces", 1) > dim:
+            raise InputError(f"subspaces must be at most the {dim} dimensions; got {options['subspaces']}")
+
+    @classmethod
+    def _lists(cls, materials: Materials) -> int:
+        return list_count(materials, 2)
+
+    @classmethod
+    def build(cls, materials: Materials) -> Self:
+        space, store, job = materials.space(), materials.store, materials.job
+        partition = Partition.train(materials, space, cls._lists(materials))
+        bits = materials.options.get("bits", 4)
+        subspaces = materials.options.get("subspaces", min(-(-store.dim * 2 // bits), MOST_SUBSPACES))
+        rows = materials.training[: min(TRAINING_VALUES // max(store.dim, 128), len(materials.training) * 3 // 4 + 1)]
+        residuals = place(store, space, rows)[0] - partition.centroids[partition.homes(store, space, rows, Job(1))]
+        unit = directions(residuals[:, : store.dim])
+        book, rotation, noise = train_products(unit, subspaces, bits, materials.rng(2), job)
+        shelves = Shelves.empty(partition.centroids, book.subspaces * bits // 8)
+        empty = cls(space, partition, shelves, 0, book, byte_projection(rotation), noise, subspaces)
+        return empty.extended(store, job, ExitStack())
+
+    def _products(self, lists: Lists) -> Products:
+        inverted = self.partition.over(self.shelves).replace(lists=lists)
+        return Products(inverted=inverted, book=self.book, rotation=self.rotation, noise=self.noise)
+
+    def _with_rows(self, store: Store, rows: Array, homes: Array, job: Job) -> Shelves:
+        def encode(lists: Lists, rows: Array, homes: Array, slots: Array) -> None:
+            encode_products(self._products(lists), store.struct, self.space, scratch(), rows, homes, slots, len(rows))
+
+        return self.shelves.with_rows(rows, homes, encode, job)
+
+    def state(self) -> State:
+        codes = {"book": self.book.state(), "rotation": self.rotation.state()}
+        return super().state() | codes | {"noise": self.noise, "subspaces": self.subspaces}
+
+    @classmethod
+    def restore(cls, state: State, store: Store) -> Self:
+        book, rotation = Codebook.restore(state["book"]), Projection.restore(state["rotation"])
+        restored = cls(*cls._restore_lists(state, store), book, rotation, state["noise"], state["subspaces"])
+        require(np.shape(book.words) == (book.subspaces, book.span, book.entries))
+        require(restored.shelves.struct.size * 8 == book.subspaces * restored.options["bits"])
+        return restored
+
+    @cached_property
+    def struct(self) -> Products:
+        return self._products(self.shelves.struct)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return super().options | {"subspaces": self.subspaces, "bits": int(math.log2(self.book.entries))}
+
+    def ladder(self, k: int) -> Iterator[float]:
+        return steps(1, 64 * len(self.shelves.sizes))  # past the last list, effort still widens the bounds
+
+    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        # Few neighbours lie right at the k-th distance, so the bound may fail there more often than `miss`.
+        sigmas = NormalDist().inv_cdf(1 - min(0.4, max(2 * miss, 1e-6)))
+        surplus = math.log(max(1.0, effort / len(self.shelves.sizes)))
+        return Knobs(super().knobs(effort, k, miss).effort, sigmas + surplus)
+
+    def code_bytes(self) -> int:
+        return max(super().code_bytes(), self.book.subspaces * (32 if self.book.entries == 16 else 1024))
+
+    def work_cost(self) -> float:
+        return (self.shelves.struct.size + 8) / (25 if self.book.entries == 16 else 3)
+
+
+class Pq(IvfPq):
+    """Its effort sets how much of the codes' error the bounds allow for."""
+
+    OPTIONS: ClassVar = {name: option for name, option in IvfPq.OPTIONS.items() if name != "lists"}
+    block = 16
+
+    @classmethod
+    def _lists(cls, materials: Materials) -> int:
+        return 1
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in super().options.items() if name != "lists"}
+
+    def ladder(self, k: int) -> Iterator[float]:
+        return steps(2, 50_000, 1.5)
+
+    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        return Knobs(1, sigmas_for_effort(effort))
