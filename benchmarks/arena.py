@@ -40,7 +40,7 @@ def build(name: str, builder: Callable[[], Any]) -> Built:
 @cache
 def compiled(kind: str) -> None:
     """Keeps compilation out of the build times."""
-    nearish.warmup(None if kind == "auto" else [kind])
+    nearish.warmup(kind)
 
 
 @dataclass

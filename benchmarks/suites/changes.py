@@ -46,7 +46,7 @@ def churn(arena: Arena, report: Report) -> None:
     report.check("bytes, churned / fresh", churned.info()["bytes"] / size, most=1.3, largest=largest / size)
 
 
-def one_row_milliseconds(index: "nearish.Index", rows: np.ndarray) -> float:
+def one_row_milliseconds(index: nearish.Index, rows: np.ndarray) -> float:
     """The median time to add one of the rows, which are then removed again."""
     ids, seconds = -1 - np.arange(len(rows)), []
     for position in range(len(rows)):

@@ -63,7 +63,7 @@ def run(arena: Arena, report: Report) -> None:
     tenants(data, index, columns["tenant"], report)
 
 
-def first_visits(index: "nearish.Index", queries: np.ndarray) -> float:
+def first_visits(index: nearish.Index, queries: np.ndarray) -> float:
     """The median seconds of a query for a tenant that has not been asked for before, so that no cache helps."""
     seconds = []
     for tenant, query in enumerate(queries[: TENANTS // 10]):
@@ -73,7 +73,7 @@ def first_visits(index: "nearish.Index", queries: np.ndarray) -> float:
     return float(np.median(seconds))
 
 
-def tenants(data: Dataset, index: "nearish.Index", tenant: np.ndarray, report: Report) -> None:
+def tenants(data: Dataset, index: nearish.Index, tenant: np.ndarray, report: Report) -> None:
     """The same tenants in the whole index and in one a tenth of its size: a pass over all rows would cost tenfold."""
     few = tenant < TENANTS // 10
     small = nearish.build(

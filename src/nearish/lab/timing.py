@@ -3,15 +3,13 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from nearish import Index
 from nearish.lab.truth import Truth
 from nearish.memory import Array
-
-if TYPE_CHECKING:
-    from nearish import Index
 
 Search = Callable[[Array, Any], Any]
 """From queries and a setting to the rows found."""
@@ -33,14 +31,14 @@ class Searcher:
     single: Search | None = None  # takes a flat query; without it, `batch` gets a matrix of one row
 
 
-def by_effort(index: "Index", k: int) -> Searcher:
+def by_effort(index: Index, k: int) -> Searcher:
     def search(queries: Array, effort: Any) -> Any:
         return index.search(queries, k, effort=effort, threads=1).ids
 
     return Searcher([index.info()["efforts"] or [None]], search, search)
 
 
-def by_recall(index: "Index", k: int, where: Any = None) -> Searcher:
+def by_recall(index: Index, k: int, where: Any = None) -> Searcher:
     def search(queries: Array, recall: float) -> Any:
         return index.search(queries, k, recall=recall, where=where, threads=1).ids
 

@@ -1,0 +1,139 @@
+"""The kinds compared on one set of vectors: speed against recall, and time a query against count."""
+
+import time
+import timeit
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+import nearish
+from nearish.errors import InputError
+from nearish.jobs import Job
+from nearish.lab.timing import by_effort, by_recall, single_speed, speed_at, trial
+from nearish.lab.truth import Truth
+from nearish.memory import Array
+from nearish.readers import Source
+
+RECALLS = (0.9, 0.95, 0.99, 0.999)
+QUERIES = 1000
+LEAST_ROWS = 100
+
+
+def held_out(count: int) -> tuple[Array, Array]:
+    """Rows to index and rows to ask, drawn at random."""
+    order, asked = np.random.default_rng(0).permutation(count), min(QUERIES, count // 10)
+    return np.sort(order[asked:]), order[:asked]
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """Vectors to index, and queries that no index has seen."""
+
+    vectors: Array
+    queries: Array
+    metric: str
+    samples: Array | None = None  # other queries, to build with
+    neighbors: Array | None = None
+
+    @classmethod
+    def of(cls, source: Source, metric: str, queries: Array | None = None) -> Self:
+        """The queries are the ones given, or else the source's own, or else some of its rows, held out."""
+        vectors, neighbors = source.vectors, None
+        if len(vectors) < LEAST_ROWS:
+            raise InputError(f"a benchmark needs at least {LEAST_ROWS} vectors; got {len(vectors)}")
+        # An index checks the rows, while their numbers are still the user's.
+        checker = nearish.build(vectors, metric=metric, kind="exact")
+        if queries is None and source.test is not None:
+            queries, neighbors = source.test, source.neighbors if metric == source.metric else None
+        if queries is None:
+            vectors, queries = (vectors[rows] for rows in held_out(len(vectors)))
+        if not len(queries):
+            raise InputError("a benchmark needs at least one query; got none")
+        checker.search(queries[:QUERIES], 1)
+        return cls(vectors, np.array(queries[:QUERIES], np.float32), metric, source.queries, neighbors)
+
+    def truth(self, k: int, job: Job) -> Truth:
+        if self.neighbors is not None:
+            given = self.neighbors[: len(self.queries), :k]
+            fits = given.shape == (len(self.queries), k) and given.dtype.kind in "iu"
+            if fits and given.min() >= 0 and given.max() < len(self.vectors):
+                return Truth(self.vectors, self.queries, self.metric, given.astype(np.int64))
+        return Truth.scan(self.vectors, self.queries, self.metric, k, job.progress)
+
+    def build(self, kind: str, job: Job, rows: Array | slice = slice(None)) -> nearish.Index:
+        def progress(stage: str, done: int, total: int) -> None:
+            job.report(f"{kind}: {stage}", done, total)
+
+        vectors = self.vectors[rows]
+        return nearish.build(vectors, metric=self.metric, kind=kind, queries=self.samples, progress=progress)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One kind's measurements. A point has an `effort`, its `recall`, and queries a second in each mode."""
+
+    kind: str
+    build_seconds: float
+    bytes_a_vector: float
+    points: list[dict[str, Any]]
+
+    def pairs(self, mode: str) -> list[tuple[float, float]]:
+        return [(point["recall"], point[mode]) for point in self.points]
+
+    def speed(self, mode: str, recall: float) -> float | None:
+        return speed_at(self.pairs(mode), recall)
+
+
+def curve(workload: Workload, truth: Truth, kind: str, job: Job) -> Curve:
+    """Builds a kind and raises its effort until the recall reaches the last of `RECALLS`."""
+    began = time.perf_counter()
+    index = workload.build(kind, job)
+    seconds = time.perf_counter() - began
+    searcher = by_effort(index, truth.k)
+    points: list[dict[str, Any]] = []
+    (ladder,) = searcher.ladders
+    searcher.batch(truth.queries[:10], ladder[0])  # a first call loads code
+    for effort in ladder:
+        job.report(f"{kind}: Timing", len(points), len(ladder))
+        recall, batch = trial(searcher, truth, effort)
+        single = single_speed(searcher, truth.queries, effort)
+        points.append({"effort": effort, "recall": recall, "single": single, "batch": batch})
+        if recall >= RECALLS[-1]:
+            break
+    return Curve(kind, seconds, index.info()["bytes"] / len(index), points)
+
+
+def memory_bandwidth() -> float:
+    """The bytes a second that one thread reads from a buffer too large for the caches."""
+    buffer = np.ones(1 << 27, np.int32)
+    return buffer.nbytes / min(timeit.repeat(buffer.max, number=1, repeat=3))
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Each kind's seconds a query at each count. `bounds` are the times that memory needs to deliver every row."""
+
+    counts: list[int]
+    recall: float
+    seconds: dict[str, list[float]]
+    bandwidth: float
+    bounds: dict[str, list[float]]
+
+
+def scaling(workload: Workload, kinds: Sequence[str], k: int, recall: float, job: Job) -> Scaling:
+    """Times single queries on random subsets, each a third of the next."""
+    total, dim = workload.vectors.shape
+    counts = [total // 3**step for step in range(5, -1, -1) if total // 3**step >= LEAST_ROWS or not step]
+    order = np.random.default_rng(0).permutation(total)
+    seconds: dict[str, list[float]] = {kind: [] for kind in kinds}
+    for count in counts:
+        for kind in kinds:
+            searcher = by_recall(workload.build(kind, job, np.sort(order[:count])), k)
+            seconds[kind].append(1 / max(single_speed(searcher, workload.queries, recall) for _ in range(2)))
+    bandwidth = memory_bandwidth()
+    bounds = {
+        name: [count * dim * width / bandwidth for count in counts] for name, width in (("float32", 4), ("int8", 1))
+    }
+    return Scaling(counts, recall, seconds, bandwidth, bounds)
