@@ -1,0 +1,5 @@
+"""`python -m nearish`."""
+
+from nearish.cli import main
+
+main()
