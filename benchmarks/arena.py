@@ -40,7 +40,7 @@ def build(name: str, builder: Callable[[], Any]) -> Built:
 @cache
 def compiled(kind: str) -> None:
     """Keeps compilation out of the build times."""
-    nearish.warmup(kind)
+    nearish.warmup(["exact", "graph", "ivf"] if kind == "auto" else kind)  # what auto picks from with no memory cap
 
 
 @dataclass
