@@ -16,10 +16,13 @@ from nearish.kinds.base import State, Structure
 from nearish.memory import Array
 
 MARGIN = 1.65  # standard errors by which the measured recall must clear the promised one
-TOP = 0.9992  # a ladder is climbed until this recall
+ENOUGH = 0.991  # a ladder is climbed until it can promise this, or the index's own recall
+TOP = 0.9995  # and at small k on to this recall
+THRIFT = 2000  # while a rung takes no more than these nanoseconds a row
+GAUGES = 16  # queries that climb every rung, to keep track of the cost
 SMALL_GROUP = 30  # queries too few to say anything about
 HARDEST = 0.03  # the share of queries, by their distance to their neighbours, that stand for the hard ones
-PATIENCE = 400_000  # nanoseconds that a search may always take before it gives way to a scan
+PATIENCE = 200_000  # nanoseconds that a search may always take before it gives way to a scan
 
 
 def score_cost(store: Store) -> float:
@@ -89,11 +92,11 @@ class Calibration:
     basis: str
 
     @classmethod
-    def measure(cls, structure: Structure, store: Store, probes: Probes, alive: Array | None, scan: float, job: Job) -> Self:
+    def measure(cls, structure: Structure, store: Store, probes: Probes, alive: Array | None, scan: float, recall: float, job: Job) -> Self:
         """`scan` is what a query costs without the structure."""
         curves: list[Curve] = []
         for k, reaches in probes.reaches.items():
-            curves.append(_Ladder(structure, store, probes, k, reaches).climb(alive, scan, Job(job.threads)))
+            curves.append(_Ladder(structure, store, probes, k, reaches).climb(alive, scan, recall, Job(job.threads)))
             job.report("Measuring recall", len(curves), len(probes.reaches))
         basis = "sample queries" if (probes.origins == GIVEN).all() else "stored rows"
         if (probes.origins == STRAY).any():
@@ -140,7 +143,7 @@ class _Ladder:
         self.structure, self.store, self.probes, self.k, self.reaches = structure, store, probes, k, reaches
         origins = probes.origins[: len(reaches)]
         # Each of these must get the recall by itself: rows that arrived together may be unlike the others.
-        shares = [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1), (0.9, 1)]
+        shares = [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1), (0.9, 1), (0.97, 1)]
         groups = [(low * store.count <= origins) & (origins < high * store.count) for low, high in shares]
         self.groups = [group for group in groups if group.sum() >= SMALL_GROUP]
         self.groups += [origins == GIVEN] if (origins == GIVEN).sum() >= 5 else []
@@ -157,32 +160,32 @@ class _Ladder:
         overall = [bound(recalls[part], -MARGIN) for part in (self.usual, self.strays) if part.any()]
         return min(overall + [bound(recalls[group], MARGIN) for group in self.groups])
 
-    def climb(self, alive: Array | None, scan: float, job: Job) -> Curve:
+    def climb(self, alive: Array | None, scan: float, wanted: float, job: Job) -> Curve:
         structure, store, k, count = self.structure, self.store, self.k, len(self.reaches)
         spans = self.spans[self.usual]
         hard = self.usual & (self.spans >= np.quantile(spans, 1 - HARDEST))
         patience = max(2 * scan, PATIENCE)
-        recalls, norms, rungs = np.zeros(count), np.zeros(count), list[tuple[float, float, float, float, float]]()
-        costs = np.zeros(count)
+        budget, enough = int(patience / structure.work_cost()), max(ENOUGH, wanted + (1 - wanted) / 4)
+        recalls, costs, norms, rungs = np.zeros(count), np.zeros(count), np.zeros(count), list[tuple[float, ...]]()
         for effort in structure.ladder(k):
             knobs = structure.knobs(effort, k, _expected_miss(rungs[-1][1] if rungs else 0.0))
-            budget = int(patience / structure.work_cost())
             plan = Plan.of(structure, store, k, knobs, absent=True, allowed=alive, budget=budget)
-            todo = np.flatnonzero((recalls < 1) | (np.arange(count) < 64))  # the first few keep track of the cost
+            todo = np.flatnonzero((recalls < 1) | (np.arange(count) < GAUGES))
             found = plan.run(self.probes.queries[todo], some_of(self.probes.without, todo), job)
-            hits = (found.distances <= self.reaches[todo, None]).mean(axis=1)
-            scanned = found.reports[:, VERDICT] == UNSETTLED
-            spent = found.reports[:, WORK] * structure.work_cost() + found.reports[:, SCORED] * score_cost(store)
-            spent += scanned * scan + 1
+            spent = found.reports[:, WORK] * structure.work_cost() + found.reports[:, SCORED] * score_cost(store) + 1
             if rungs:
-                costs *= spent[:64].sum() / costs[:64].sum()
+                costs = np.minimum(costs * np.median(spent[:GAUGES] / costs[:GAUGES]), patience)
             costs[todo], norms[todo] = spent, found.reports[:, NORM]
             # A query that gives way to a scan is answered well, but more effort may let the structure answer it.
-            recalls[todo] = np.where(scanned, 0, hits)
+            scanned = todo[found.reports[:, VERDICT] == UNSETTLED]
+            recalls[todo] = (found.distances <= self.reaches[todo, None]).mean(axis=1)
             final = recalls.copy()
-            final[todo[scanned]] = 1
-            rungs.append((effort, final[self.usual].mean(), self._promise(final), final[hard].mean(), costs.mean()))
-            if (final.mean() >= TOP and scanned.sum() < count / 50) or (len(rungs) > 2 and costs[recalls > 0].sum() > patience * count):
+            recalls[scanned], final[scanned] = 0, 1
+            cost = costs.mean() + scan * len(scanned) / count
+            rungs.append((effort, final[self.usual].mean(), self._promise(final), final[hard].mean(), cost))
+            reached = len(scanned) < count / 2 and (final.mean() >= TOP or (rungs[-1][2] >= enough and k > 10))
+            dear = rungs[-1][2] >= enough and spent.sum() > THRIFT * store.count
+            if reached or dear or (len(rungs) > 2 and costs.mean() > 0.7 * patience):
                 break
         efforts, measured, promised, hardest, mean_costs = np.array(rungs).T
         return Curve(

@@ -9,7 +9,7 @@ import numpy as np
 from nearish.codecs.store import Store
 from nearish.engine.calibration import Calibration, score_cost
 from nearish.engine.choice import Choice, choose, is_small
-from nearish.engine.probes import MOST, Census, Probes
+from nearish.engine.probes import MOST, Census, Probes, rows_to_hold_out
 from nearish.engine.selection import Selection
 from nearish.engine.settings import Settings
 from nearish.jobs import Job
@@ -54,7 +54,8 @@ class Layout:
             return cls(choice, Exact.of(store, rows, job), None, None, store.count)
 
         census, (training, measuring) = Census.take(store, rows, settings.seed, job), split_queries(queries, store.metric)
-        probes = Probes.draw(store, census, measuring, settings.seed, job)
+        present, held = census.divided(holding := rows_to_hold_out(census, measuring))
+        probes = Probes.draw(store, present, held if holding else None, measuring, settings.seed, job)
         if choice.kind == "auto":
             choice = choose(settings, store.count, probes)
         typical = queries if training is None else training
@@ -65,27 +66,29 @@ class Layout:
             options=settings.options,
             seed=settings.seed,
             job=job,
-            training=census.distinct(),
+            training=present.distinct(),
             distinct=census.first_of_each(),
             queries=typical,
             two_towers=training is not None,
             neighbours=probes.neighbours,
         )
         structure = KINDS[choice.kind].build(materials)
-        return cls(choice, structure, SignatureScan.build(materials), None, store.count)._with(store, probes, None, job)
+        layout = cls(choice, structure, SignatureScan.build(materials), None, store.count)
+        layout = layout._with(settings, store, probes, Selection(np.sort(present.rows), store.count).allowed, job)
+        return replace(layout, structure=structure.completed(store, held.distinct(), job)) if holding else layout
 
-    def _with(self, store: Store, probes: Probes, allowed: Array | None, job: Job) -> Self:
+    def _with(self, settings: Settings, store: Store, probes: Probes, allowed: Array | None, job: Job) -> Self:
         if store.count < MEASURABLE or not probes.reaches:
             return replace(self, calibration=None)
         scan = scan_cost(store, store.count)
-        return replace(self, calibration=Calibration.measure(self.structure, store, probes, allowed, scan, job))
+        return replace(self, calibration=Calibration.measure(self.structure, store, probes, allowed, scan, settings.recall, job))
 
     def measured(self, settings: Settings, store: Store, live: Selection, queries: Array | None, job: Job) -> Self:
         """Measured again, on a structure that covers all rows."""
         if isinstance(self.structure, Exact):
             return self
         census = Census.take(store, live.rows, settings.seed, job)
-        return self._with(store, Probes.draw(store, census, queries, settings.seed, job), live.allowed, job)
+        return self._with(settings, store, Probes.draw(store, census, None, queries, settings.seed, job), live.allowed, job)
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
         sketch = self.sketch and self.sketch.extended(store, job, undo)

@@ -47,6 +47,12 @@ class Census:
         first[self.rows] = np.repeat(self.distinct(), np.diff(self.firsts))
         return first
 
+    def divided(self, count: int) -> tuple[Self, Self]:
+        """Without its last `count` vectors, and those alone."""
+        at = len(self.firsts) - 1 - count
+        cut = self.firsts[at]
+        return type(self)(self.rows[:cut], self.firsts[: at + 1]), type(self)(self.rows[cut:], self.firsts[at:] - cut)
+
     def last(self, count: int) -> tuple[Array, Without]:
         """A row for each of the last vectors, and all the rows that have that vector."""
         starts, sizes = self.firsts[:-1][::-1][:count], np.diff(self.firsts)[::-1][:count]
@@ -62,10 +68,13 @@ class Probes:
     neighbours: Array  # the nearest rows of some of the queries
 
     @classmethod
-    def draw(cls, store: Store, census: Census, given: Array | None, seed: int, job: Job) -> Self:
+    def draw(cls, store: Store, census: Census, held: Census | None, given: Array | None, seed: int, job: Job) -> Self:
+        """Queries for the rows of `census`: the given ones if they are enough, then the `held` rows, or its own."""
         rng = np.random.default_rng([seed, 6])
         given = np.empty((0, store.dim), np.float32) if given is None else given[:MOST]
         rows, (offsets, absent) = census.last(0 if len(given) >= ENOUGH else min(MOST, len(census.firsts) // 4))
+        if held:
+            rows, offsets = held.distinct(), np.zeros(len(held.firsts), np.int64)
         stored = store.vectors(rows)
         # Items of unequal length under dot usually come from one tower, and the queries from another, unknown one.
         strays = rng.standard_normal((len(rows) // 4 if unequal_lengths(store, stored) else 0, store.dim), np.float32)
@@ -75,7 +84,7 @@ class Probes:
         queries, without = np.concatenate([stored, given, strays])[order], some_of((offsets, absent), order)
         assert without is not None
 
-        ks = [k for k in QUERIES if k <= len(census.rows) // 2 and len(queries)]
+        ks = [k for k in QUERIES if k <= max(10, len(census.rows) // 40) and len(queries)]
         counts = [min(len(queries), QUERIES[k] if k > 10 else len(queries)) for k in ks]
         spans = [np.arange(start, stop) for start, stop in zip([*counts[1:], 0], counts, strict=False)]
         questions = [(queries[span], some_of(without, span), k) for span, k in zip(spans, ks, strict=True)]
@@ -85,6 +94,16 @@ class Probes:
         neighbours = np.concatenate(nearest)
         usual = (neighbours >= 0).all(axis=1) & (origins[order][: len(neighbours)] != STRAY)
         return cls(queries, without, origins[order], reaches, neighbours[usual])
+
+
+def rows_to_hold_out(census: Census, given: Array | None) -> int:
+    """How many vectors to keep out of a new structure until it has been measured with them.
+
+    A row that is hidden instead leaves a hole in a graph, which overstates the effort needed by about a quarter.
+    But too few rows measure badly, and too many are missed.
+    """
+    count = min(MOST, len(census.firsts) // 14)
+    return 0 if count < MOST // 2 or (given is not None and len(given) >= ENOUGH) else count
 
 
 def unequal_lengths(store: Store, vectors: Array) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearish.codecs.space import place
 from nearish.codecs.store import Store, check, row_bytes
 from nearish.engine.layout import Layout, split_queries
 from nearish.engine.probes import MOST
@@ -26,7 +27,9 @@ from nearish.memory import Array
 
 MAX_ROWS = 2**31 - 64
 TAIL = 32  # rows; each costs every search a little, and merging fewer at once costs more a row
-REMEASURE = 0.1  # changes, as a share of the live rows
+REMEASURE = 0.25  # added rows, as a share of the live ones
+REMEASURE_DRIFTED = 0.02  # and if they lie apart from the earlier ones
+DRIFT_SAMPLE = 256
 REBUILD_DEAD = 0.15  # removed rows, as a share of the live ones
 REBUILD_GROWN = 1.75  # rows, for those that the structure was trained on
 
@@ -47,7 +50,7 @@ class Rows:
     dead: Array | None = None  # a bit for each removed row; rows past its end are alive
     layout: Layout | None = None
     queries: Array | None = None  # the user's samples
-    unmeasured: int = 0  # rows added or removed since the recall was measured
+    unmeasured: int = 0  # rows added since the recall was measured
 
     @classmethod
     def empty(cls, settings: Settings, queries: Array | None = None) -> Self:
@@ -92,14 +95,30 @@ class Rows:
             if self.dead is not None:
                 dead[: len(self.dead)] = self.dead
             np.bitwise_or.at(dead, removed >> 5, (1 << (removed & 31)).astype(np.int32))
-        live, unmeasured = self.live + added - gone, self.unmeasured + added + gone
+        live, unmeasured = self.live + added - gone, self.unmeasured + added
         new = replace(self, store=store, live=live, dead=dead, unmeasured=unmeasured)
         trained = self.layout.trained if self.layout else 0
         if store.count - live > REBUILD_DEAD * live or store.count > REBUILD_GROWN * trained:
             return new._rebuilt(job)
-        if unmeasured > max(REMEASURE * live, TAIL):
+        if store.count - self.built < TAIL:
+            return new, None
+        if unmeasured > REMEASURE * live or (unmeasured > REMEASURE_DRIFTED * live and new._drifted()):
             return new._merged(job, split_queries(self.queries, store.metric)[1], measure=True), None
-        return new._merged(job) if store.count - self.built >= TAIL else new, None
+        return new._merged(job), None
+
+    def _drifted(self) -> bool:
+        """Whether the unmeasured rows differ from the measured ones in their mean or in their spread."""
+        first = self.rows - self.unmeasured
+        if not self.layout or min(first, self.unmeasured) < DRIFT_SAMPLE // 4:
+            return False
+        old, new = (
+            place(self.store, self.layout.structure.space, np.arange(start, stop, 1 + (stop - start) // DRIFT_SAMPLE))[0]
+            for start, stop in ((0, first), (first, self.rows))
+        )
+        spreads = [float(points.var(axis=0).sum()) + 1e-30 for points in (old, new)]
+        chance = 4 * (spreads[0] / len(old) + spreads[1] / len(new))
+        moved = ((old.mean(axis=0) - new.mean(axis=0)) ** 2).sum() > chance + 0.02 * spreads[0]
+        return bool(moved or max(spreads) > 1.5 * min(spreads))
 
     def _rebuilt(self, job: Job) -> tuple[Self, Array | None]:
         kept = None if self.dead is None else self.everything.rows

@@ -33,10 +33,10 @@ def _insert(rows: I32, costs: F32, size: int, row: int, value: float) -> int:
     """Insert into a sorted beam, which has FAR after its end and a vector of room before it. Returns the place."""
     at = size - 15
     while True:
-        here, before = v.load(costs + at), v.load(costs + at - 1)
+        here, before = v.load(costs + at), v.load(costs + (at - 1))
         later, moved = v.splat(value) < here, v.splat(value) < before
         v.store(costs + at, v.minimum(here, v.maximum(before, v.splat(value))))
-        entering = v.select(moved, v.load_ints(rows + at - 1), v.splat_int(row))
+        entering = v.select(moved, v.load_ints(rows + (at - 1)), v.splat_int(row))
         v.store(rows + at, v.select(later, entering, v.load_ints(rows + at)))
         if moved != 0xFFFF:
             return at + v.lowest_bit(later)

@@ -49,6 +49,7 @@ class Request(Struct):
     space: Space
     k: int
     effort: float  # in the structure's own terms
+    rank: int  # a walk measures its slack from the cost of this rank, at least k
     sigmas: float  # standard deviations of an estimate's error that a lower bound allows for
     room: int  # on the shortlist; more saves exact scores in long scans, and costs memory in batches
     stride: int  # from one query of a batch to the next in the arena

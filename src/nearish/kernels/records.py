@@ -38,6 +38,7 @@ class Graph(Struct):
     root_blocks: U8
     root_count: int  # a multiple of 32
     twins: Twins
+    typical_cost: float  # what slack is a share of under dot
 
 
 @inline

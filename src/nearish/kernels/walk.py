@@ -29,9 +29,16 @@ from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, as_f32
 from nearish.simd.portable import f32
 
-IN_FLIGHT = 3  # more hides memory's latency better, and expands more nodes that turn out not to matter
+IN_FLIGHT = 4  # more hides memory's latency better, and expands more nodes that turn out not to matter
 HOT = 96  # the hot pool is halved at this size: every pick reads all of it
+TAPER = f32(0.03)  # slack lost each time a walk doubles in length: the longest walks gain least from going on
 UNBOUNDED = f32(1e37)
+
+
+@inline
+def _log2(x: float) -> float:
+    """Within 0.09."""
+    return f32(v.float_bits(x)) * f32(2.0**-23) - f32(127)
 
 
 @inline
@@ -105,10 +112,8 @@ def _local_tables(g: Graph, s: Scratch, origin: F32) -> float:
 @routine
 def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     """Expand nodes into the trail. Returns the cost under which they may be among the k nearest."""
-    unit, k, visited, fine = _enter(g, r, q, s), r.k, s.visited, bool(g.axes)
+    unit, k, visited, fine = _enter(g, r, q, s), r.rank, s.visited, bool(g.axes)
     rows, values, size, trail, costs = s.hot.rows, s.hot.values, s.hot.size, s.trail.rows, s.trail.values
-    # Costs under dot have no natural zero, so there the slack is added; elsewhere it is a share of the cost.
-    added, share = (r.effort, f32(0)) if r.stored.metric == DOT else (f32(0), r.effort)
     for i in range(0, k, 16):
         v.store(s.top + i, v.splat(UNBOUNDED))
     kth, bound, pivot, error = UNBOUNDED, UNBOUNDED, FAR, f32(0)
@@ -150,7 +155,9 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
             kth = _rank(s.top, k, own)
             if not fine:
                 error = cost_error(g.codes, q, record)
-            bound = v.fmin(UNBOUNDED, kth + share * v.fmax(kth, 0) + added + error)
+        slack = r.effort - TAPER * _log2(f32(done + 32) / f32(64))
+        # Costs under dot have no natural zero to take a share of.
+        bound = v.fmin(UNBOUNDED, kth + slack * (g.typical_cost if r.stored.metric == DOT else v.fmax(kth, 0)) + error)
 
         for slot in range(0, g.degree, 32):
             low, high = estimate(g, s.tables, unit, block_at(g, record, slot), own)
@@ -169,7 +176,7 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     for i in range(picked):
         visited[trail[i] >> 5] = 0
     s.trail.size = q.work = done
-    return kth + f32(1.5) * r.sigmas * error
+    return s.top[r.k - 1] + f32(1.5) * r.sigmas * error
 
 
 @kernel

@@ -24,6 +24,7 @@ State = dict[str, Any]
 BYTE_SIGMAS = 3.0  # deviations of byte rounding that a candidate is given the benefit of
 SAMPLE = 20_000  # rows that means and axes are fitted to
 WHITENING_QUERIES = 100
+LEAST_RANK = 6  # the nearest few distances vary too much to measure a slack from
 
 
 class Option(NamedTuple):
@@ -42,7 +43,7 @@ class Materials:
     options: Mapping[str, Any]
     seed: int
     job: Job
-    training: Array  # distinct rows in random order. The rows that recall is measured with come last.
+    training: Array  # distinct rows in random order. Any that recall is measured with come last.
     distinct: Array  # for each row, the first row with the same vector
     queries: Array | None  # typical queries, under dot
     two_towers: bool  # whether those came from the user
@@ -108,6 +109,10 @@ class Structure(ABC):
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
         """A structure over all rows of the store. What it changes in shared buffers, `undo` can take back."""
 
+    def completed(self, store: Store, rows: Array, job: Job) -> Self:
+        """With the distinct rows that were held out of `Materials.training`, if that has left them out of it."""
+        return self
+
     @abstractmethod
     def state(self) -> State: ...
 
@@ -164,7 +169,7 @@ class Structure(ABC):
 
     def request(self, store: Store, k: int, knobs: Knobs, **fields: Any) -> Request:
         room = round_up(self.room + 4 * k, 16)
-        defaults = {"budget": 1 << 40, "horizon": 1 << 40, "visible": self.count}
+        defaults = {"budget": 1 << 40, "horizon": 1 << 40, "visible": self.count, "rank": max(k, LEAST_RANK)}
         limits = dict.fromkeys(("hard_reach", "strange_reach", "strange_norm"), 3e38)
         return Request(
             stored=store.struct,

@@ -38,8 +38,8 @@ class Pass(NamedTuple):
     ranks: float  # the share of its edges whose reverse is offered
 
 
-SKETCHING = Pass(*eval(os.environ.get("P1", "0.1, 48, 0.5")))  # while the graph doubles; it only has to lead the later walks
-REFINING = [Pass(*p) for p in eval(os.environ.get("P2", "(0.3, 160, 1),"))]
+SKETCHING = Pass(*eval(os.environ.get("P1", "0.1, 40, 0.5")))  # while the graph doubles; it only has to lead the later walks
+REFINING = [Pass(*p) for p in eval(os.environ.get("P2", "(0.5, 256, 1),"))]
 ADDING = Pass(0.3, 160, 0.5)
 
 
@@ -53,7 +53,7 @@ class Graph(Structure):
     bits: int
     projection: Projection | None  # None in a fine graph, which has `axes`
     axes: Array | None
-    slack_unit: float
+    typical_cost: float
     twins: TwinTable
     roots: Array
     root_blocks: Array
@@ -79,7 +79,7 @@ class Graph(Structure):
             bits=bits,
             projection=None if fine else byte_projection(matrix),
             axes=panels(matrix) if fine else None,
-            slack_unit=near.typical_length() if store.metric == "dot" else 1.0,
+            typical_cost=near.typical_length() if store.metric == "dot" else 1.0,
             twins=TwinTable.among(materials.distinct),
             roots=allocate(0, np.int32),
             root_blocks=allocate(0, np.uint8),
@@ -100,6 +100,12 @@ class Graph(Structure):
             chosen = graph._link(store, linker, nodes, how, "Refining edges")
         linker.adopt(nodes, chosen)
         return graph
+
+    def completed(self, store: Store, rows: Array, job: Job) -> Self:
+        linker = self._linker(store, job, None)
+        for batch in batches(rows, self.count, 0.02):
+            linker.adopt(batch, self._link(store, linker, batch, REFINING[-1], "Linking the last nodes"))
+        return self
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
         graph = self._with_records(store, job)
@@ -149,6 +155,7 @@ class Graph(Structure):
             root_blocks=self.root_blocks,
             root_count=len(self.roots),
             twins=self.twins.struct(),
+            typical_cost=self.typical_cost,
         )
 
     def _with_records(self, store: Store, job: Job) -> Self:
@@ -178,7 +185,7 @@ class Graph(Structure):
 
     def _linker(self, store: Store, job: Job, cache: Array | None, undo: ExitStack | None = None) -> Linker:
         struct = self.struct
-        rule = pruner(store, self.space, struct.codes, exact=self.axes is not None, pool=int(os.environ.get("POOL", 128)), alpha=1, loosest=8)
+        rule = pruner(store, self.space, struct.codes, exact=self.axes is not None, pool=int(os.environ.get("POOL", 160)), alpha=1, loosest=8)
 
         def write(memory: Scratch, nodes: Array, targets: Array) -> None:
             records.write_edges(struct, rule, memory, nodes, len(nodes), targets, cache)
@@ -187,7 +194,7 @@ class Graph(Structure):
 
     def _choose(self, store: Store, linker: Linker, nodes: Array, how: Pass, stage: str = "") -> Array:
         hops = how.hops * self.degree // BLOCK
-        request, struct = self.request(store, 16, Knobs(how.slack * self.slack_unit), budget=hops), self.struct
+        request, struct = self.request(store, 16, Knobs(how.slack), budget=hops), self.struct
 
         def explore(memory: Scratch, some: Array, found: Array) -> None:
             explore_graph.unchecked(struct, request, memory, some, len(some), found, hops)
@@ -200,7 +207,7 @@ class Graph(Structure):
         return chosen
 
     def state(self) -> State:
-        names = ("dim", "degree", "bits", "axes", "slack_unit", "roots", "root_blocks")
+        names = ("dim", "degree", "bits", "axes", "typical_cost", "roots", "root_blocks")
         return {name: getattr(self, name) for name in names} | {
             "space": self.space.state(),
             "records": self.records[: self.count],
@@ -230,10 +237,10 @@ class Graph(Structure):
         return {"degree": self.degree}
 
     def ladder(self, k: int) -> Iterator[float]:
-        return steps(3, 100_000, 1.4)
+        return steps(4, 20_000, 1.4)
 
     def knobs(self, effort: float, k: int, miss: float) -> Knobs:
-        return Knobs(0.06 * math.log(max(effort, 1) / 14) * self.slack_unit)
+        return Knobs(0.085 * math.log(max(effort, 1) / 15))
 
     def code_bytes(self) -> int:
         return self.space.width + 128

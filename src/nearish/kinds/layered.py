@@ -132,11 +132,13 @@ class Layered(Structure):
 
         return linker.choose(nodes, explore, width, self.settings["degree"], stage)
 
-    def _insert(self, store: Store, rows: Array, levels: Array, alpha: float, job: Job, undo: ExitStack | None) -> Self:
-        """Link rows in. With `undo` the graph is in use, and the rows may be twins of its nodes."""
+    def _insert(
+        self, store: Store, rows: Array, levels: Array, alpha: float, present: int, job: Job, undo: ExitStack | None = None
+    ) -> Self:
+        """Link rows in among `present` nodes. With `undo` the graph is in use, and the rows may be twins of its nodes."""
         linkers = [self._linker(store, n, alpha, Job(job.threads), undo) for n in range(len(self.layers))]
         degree, twins, done = self.settings["degree"], self.twins, 0
-        for batch in batches(rows, 1 if undo is None else self.count - len(rows), GROWTH if undo is None else 0.02):
+        for batch in batches(rows, present, GROWTH if present == 1 else 0.02):
             heights, done = levels[done : done + len(batch)], done + len(batch)
             chosen = self._choose(store, linkers[0], 0, batch)
             if undo is not None:
@@ -156,10 +158,14 @@ class Layered(Structure):
         draws = np.random.default_rng([self.settings["seed"], first]).exponential(size=count)
         return np.minimum(draws / math.log(self.settings["degree"]), len(self.layers) - 1).astype(np.int32)
 
+    def completed(self, store: Store, rows: Array, job: Job) -> Self:
+        rows, levels = rows[rows != self.start], self._levels(0, self.count)
+        return self._insert(store, rows, levels[rows], self.settings.get("alpha", 1.0), self.count, job)
+
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
         rows = np.arange(self.count, store.count, dtype=np.int32)
         levels, alpha = self._levels(self.count, len(rows)), self.settings.get("alpha", 1.0)
-        return self._with_rows(store, levels, job)._insert(store, rows, levels, alpha, job, undo)
+        return self._with_rows(store, levels, job)._insert(store, rows, levels, alpha, self.count, job, undo)
 
     def state(self) -> State:
         layers = {
@@ -216,7 +222,7 @@ class Hnsw(Layered):
         levels = graph._levels(0, store.count)
         levels[nodes[0]] = upper
         graph = replace(graph, start=int(nodes[0]))._with_rows(store, levels, materials.job)
-        return graph._insert(store, nodes[1:], levels[nodes[1:]], 1.0, materials.job, None)
+        return graph._insert(store, nodes[1:], levels[nodes[1:]], 1.0, 1, materials.job)
 
 
 class Vamana(Layered):
@@ -245,7 +251,7 @@ class Vamana(Layered):
         graph = replace(graph, start=start)._with_rows(store, levels, job)
         nodes = materials.training[materials.training != start]
         # As in the paper, a first pass of several prunes with alpha = 1.
-        graph = graph._insert(store, nodes, levels, settings["alpha"] if settings["passes"] == 1 else 1.0, job, None)
+        graph = graph._insert(store, nodes, levels, settings["alpha"] if settings["passes"] == 1 else 1.0, 1, job)
         linker, nodes = graph._linker(store, 0, settings["alpha"], job, None), np.sort(materials.training)
         for done in range(1, settings["passes"]):
             chosen = graph._choose(store, linker, 0, nodes, f"Pass {done + 1}")
