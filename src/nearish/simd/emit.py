@@ -92,8 +92,16 @@ def read(b: Builder, pointer: Value, kind: Any) -> Value:
     return b.load(b.bitcast(pointer, kind.as_pointer()), align=1)
 
 
+class _WholeStore(ir.StoreInstr):  # type: ignore[misc]
+    """Volatile, or LLVM would make a masked store of one that changes some lanes, and those are slow on AMD."""
+
+    def descr(self, buffer: list[str]) -> None:
+        super().descr(buffer)
+        buffer[-1] = buffer[-1].replace("store", "store volatile", 1)
+
+
 def write(b: Builder, pointer: Value, value: Value) -> None:
-    b.store(value, b.bitcast(pointer, value.type.as_pointer()), align=1)
+    b.store(value, b.bitcast(pointer, value.type.as_pointer()), align=1).__class__ = _WholeStore
 
 
 def pick(b: Builder, lanes: Iterable[int], first: Value, second: Value = None) -> Value:

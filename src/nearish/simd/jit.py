@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numba
 import xxhash
-from numba.core import caching, compiler, registry, serialize
+from numba.core import caching, compiler, compiler_machinery, lowering, registry, serialize, typed_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing import signature
 
@@ -83,6 +83,29 @@ def _signature(function: Callable[..., Any]) -> Any:
     return signature(kinds.pop("return"), *kinds.values())
 
 
+class _Lower(lowering.Lower):  # type: ignore[misc]
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        # Kernels are vectorised by hand and their loops are short. Unrolled, they compile and run more slowly.
+        self.function.attributes.add("optsize")
+
+
+class _Lowering(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name = "nearish_lowering"
+    lowering_class = _Lower
+
+
+compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)(_Lowering)
+
+
+class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.passes = [(_Lowering if step is typed_passes.NativeLowering else step, name) for step, name in passes.passes]
+        passes.finalize()
+        return [passes]
+
+
 class _Routine(registry.CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, args: Any, kws: Any) -> Any:
         if not self.overloads:
@@ -94,7 +117,7 @@ class _Routine(registry.CPUDispatcher):  # type: ignore[misc]
 def routine(function: Function, inlined: bool = False) -> Function:
     """A compiled function that only other compiled functions call."""
     options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": inlined}
-    return cast(Function, _Routine(function, targetoptions=options))
+    return cast(Function, _Routine(function, targetoptions=options, pipeline_class=_Compiler))
 
 
 def inline(function: Function) -> Function:
@@ -112,7 +135,7 @@ class Kernel(Generic[Result]):
     @cached_property
     def unchecked(self) -> Callable[..., Result]:
         """The machine code itself, for hot paths that have made sure of their arrays' types."""
-        self.dispatcher = registry.CPUDispatcher(self.function, targetoptions=dict(_OPTIONS))
+        self.dispatcher = registry.CPUDispatcher(self.function, targetoptions=dict(_OPTIONS), pipeline_class=_Compiler)
         self.dispatcher._cache = _Cache(self.function)
         return cast(Callable[..., Result], self.dispatcher.compile(self.signature))
 
