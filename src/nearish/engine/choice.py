@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from nearish.codecs.store import row_bytes
 from nearish.engine.probes import Probes
 from nearish.engine.settings import Settings
@@ -22,16 +20,6 @@ def is_small(settings: Settings, count: int) -> bool:
     return count < 2048 or count * round_up(settings.dim, 16) <= SCANNED_BYTES
 
 
-def hardness(probes: Probes, metric: str) -> float:
-    """The local intrinsic dimension: how fast the count of neighbours grows with their distance."""
-    if metric == "dot" or 100 not in probes.reaches:
-        return 0.0
-    far = probes.reaches[100]
-    ratios = far / np.maximum(probes.reaches[10][: len(far)], 1e-30)
-    power = 2 if metric == "cosine" else 1  # 1 − cosine is a square
-    return float(power * np.log(10) / max(np.log(max(np.median(ratios), 1.0)), 1e-3))
-
-
 def _bytes_a_row(kind: str, dim: int) -> float:
     """About what a kind holds in memory for a row, besides its stored vector."""
     return {"graph": dim + 76 + 256 + 4 * min(round_up(dim, 64), 384), "ivf": 1.1 * (dim + 32), "ivfpq": dim / 4 + 20}[kind]
@@ -39,7 +27,7 @@ def _bytes_a_row(kind: str, dim: int) -> float:
 
 def choose(settings: Settings, count: int, probes: Probes) -> Choice:
     """The kind for more rows than `is_small`."""
-    dimension = hardness(probes, settings.metric)
+    dimension = probes.hardness(settings.metric)
     wanted = ["graph", "ivf", "ivfpq"]
     why = f"a graph is fastest for {count:,} rows"
     if dimension:

@@ -71,6 +71,7 @@ class Layout:
             queries=typical,
             two_towers=training is not None,
             neighbours=probes.neighbours,
+            hardness=probes.hardness(store.metric),
         )
         structure = KINDS[choice.kind].build(materials)
         layout = cls(choice, structure, SignatureScan.build(materials), None, store.count)

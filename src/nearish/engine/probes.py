@@ -16,6 +16,7 @@ from nearish.memory import Array
 QUERIES = {1: 4000, 3: 4000, 10: 4000, 30: 2000, 100: 1000, 300: 300, 1024: 120}
 MOST = max(QUERIES.values())
 ENOUGH = 200  # of the user's queries to do without stored rows
+USUAL_HARDNESS = 25.0  # that of sentence embeddings
 STRAY = -1  # the origin of a query in a random direction
 GIVEN = -2  # and of one of the user's
 
@@ -94,6 +95,15 @@ class Probes:
         neighbours = np.concatenate(nearest)
         usual = (neighbours >= 0).all(axis=1) & (origins[order][: len(neighbours)] != STRAY)
         return cls(queries, without, origins[order], reaches, neighbours[usual])
+
+    def hardness(self, metric: str) -> float:
+        """The local intrinsic dimension: the power of the distance that the count of neighbours grows by."""
+        if metric == "dot" or 30 not in self.reaches:  # inner products are not distances
+            return USUAL_HARDNESS
+        k = 100 if 100 in self.reaches else 30
+        ratios = self.reaches[k] / np.maximum(self.reaches[10][: len(self.reaches[k])], 1e-30)
+        power = 2 if metric == "cosine" else 1  # 1 − cosine is a square
+        return float(power * np.log(k / 10) / np.log(np.clip(np.median(ratios), 1.01, 1e9)))
 
 
 def rows_to_hold_out(census: Census, given: Array | None) -> int:

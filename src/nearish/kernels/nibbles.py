@@ -32,10 +32,12 @@ def store_table(tables: U8, nibble: int, entries: Ints) -> None:
 
 
 @inline
-def block_sums(tables: U8, block: U8, size: int) -> tuple[Floats, Floats]:
+def block_sums(tables: U8, block: U8, size: int, coming: U8) -> tuple[Floats, Floats]:
     """For slots 0 to 15 and 16 to 31, the sum of the entries that `size` bytes of code pick, less `MIDDLE` each."""
     pairs = odd = v.splat_int(0)
     for i in range(0, BLOCK * size, 128):
+        v.prefetch(coming + i)
+        v.prefetch(coming + i + 64)
         at = tables + 2 * i
         first = look_up(v.load_ints(at), v.load_ints(at + 64), v.load_ints(block + i))
         both = first + look_up(v.load_ints(at + 128), v.load_ints(at + 192), v.load_ints(block + i + 64))
@@ -70,7 +72,7 @@ def lower_bounds(codes: U8, size: int, biases: F32, steps: F32, q: Query, start:
     """For `count` slots of a list: base + bias + step × (unit × sum − doubt), by the tables in `q.codes`."""
     tables, unit, doubt, base = q.codes, v.splat(q.unit), v.splat(-q.doubt), q.base
     for slot in range(start, start + count, BLOCK):
-        low, high = block_sums(tables, codes + slot * size, size)
+        low, high = block_sums(tables, codes + slot * size, size, codes + slot * size + 1024)
         v.store(out, v.fma(v.fma(low, unit, doubt), v.load(steps + slot), v.load(biases + slot) + base))
         v.store(out + 16, v.fma(v.fma(high, unit, doubt), v.load(steps + slot + 16), v.load(biases + slot + 16) + base))
         out += BLOCK

@@ -57,9 +57,9 @@ def block_at(g: Graph, record: U8, slot: int) -> U8:
 
 
 @inline
-def estimate(g: Graph, tables: U8, unit: float, block: U8, source_cost: float) -> tuple[Floats, Floats]:
+def estimate(g: Graph, tables: U8, unit: float, block: U8, source_cost: float, coming: U8) -> tuple[Floats, Floats]:
     """The costs of a block's targets, from the cost of their source and the query's sign tables."""
-    low, high = block_sums(tables, block + SIGNS, g.bits >> 3)
+    low, high = block_sums(tables, block + SIGNS, g.bits >> 3, coming + SIGNS)
     first, second = v.load_ints(block), v.load_ints(block + 64)
     return (
         v.fma(low * unit, v.high_half(first), v.low_half(first) + source_cost),

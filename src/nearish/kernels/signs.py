@@ -93,7 +93,7 @@ def _keep_agreeing(lists: Lists, tables: U8, start: int, count: int, most: float
     """Strike the rows that disagree in more than `most` bits, and count the others."""
     kept = 0
     for i in range(0, count, BLOCK):
-        low, high = block_sums(tables, lists.codes + (start + i) * lists.size, lists.size)
+        low, high = block_sums(tables, lists.codes + (start + i) * lists.size, lists.size, tables)
         v.store(lowers + i, v.select(low <= most, v.load(lowers + i), v.splat(FAR)))
         v.store(lowers + i + 16, v.select(high <= most, v.load(lowers + i + 16), v.splat(FAR)))
         kept += v.popcount(((low <= most) | (high <= most) << 16) & ((1 << v.imin(BLOCK, count - i)) - 1))

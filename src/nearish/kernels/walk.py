@@ -77,7 +77,7 @@ def _enter(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     unit = sign_tables(s.point, g.bits, s.tables)
     best, best_rows = v.splat(FAR), v.splat_int(0)
     for i in range(0, g.root_count, 32):
-        low, high = estimate(g, s.tables, unit, g.root_blocks + (i >> 5) * g.block, q.norm)
+        low, high = estimate(g, s.tables, unit, g.root_blocks + (i >> 5) * g.block, q.norm, g.root_blocks)
         best_rows, best = v.select(low < best, v.load_ints(g.roots + i), best_rows), v.minimum(best, low)
         best_rows, best = v.select(high < best, v.load_ints(g.roots + i + 16), best_rows), v.minimum(best, high)
     s.hot.size = push_lanes(s.hot.rows, s.hot.values, 0, best < UNBOUNDED, best_rows, best)
@@ -119,6 +119,7 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     kth, bound, pivot, error = UNBOUNDED, UNBOUNDED, FAR, f32(0)
     picked, done, node, limit, budget = 0, 0, -1, HOT, v.imin(r.budget, POOL)
     while True:
+        coming = v.null()
         while picked - done < v.imin(IN_FLIGHT, 1 + done // 2):
             best, guess = _pick(rows, values, size, node)
             if guess > pivot and pivot < bound:
@@ -130,7 +131,8 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
                 break
             node = best
             if not marked(visited, node):
-                fetch(record_at(g, node), g.stride)
+                fetch(coming, g.stride if coming else 0)
+                coming = record_at(g, node)
                 if fine:
                     fetch_row(r.stored, node)
                 mark(visited, node)
@@ -144,6 +146,11 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
 
         source = trail[done]
         record = record_at(g, source)
+        if not coming:
+            coming = record
+        elif picked == done + 1:
+            fetch(coming, g.stride)
+        fetch(coming, g.own)
         if fine:
             own = q.gain * score(r.stored, r.stored.metric, q.vector, source)
             unit = _local_tables(g, s, as_f32(record))
@@ -160,7 +167,9 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
         bound = v.fmin(UNBOUNDED, kth + slack * (g.typical_cost if r.stored.metric == DOT else v.fmax(kth, 0)) + error)
 
         for slot in range(0, g.degree, 32):
-            low, high = estimate(g, s.tables, unit, block_at(g, record, slot), own)
+            low, high = estimate(g, s.tables, unit, block_at(g, record, slot), own, block_at(g, coming, slot))
+            fetch(coming + g.own + 4 * slot, 128)
+            fetch(block_at(g, coming, slot), 128)
             start, targets = size, targets_at(g, record) + slot
             end = push_lanes(rows, values, size, low < bound, v.load_ints(targets), low)
             end = push_lanes(rows, values, end, high < bound, v.load_ints(targets + 16), high)

@@ -48,6 +48,7 @@ class Materials:
     queries: Array | None  # typical queries, under dot
     two_towers: bool  # whether those came from the user
     neighbours: Array  # for some typical queries, the nearest rows in order
+    hardness: float  # the data's local intrinsic dimension
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, purpose])

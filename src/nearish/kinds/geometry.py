@@ -6,9 +6,10 @@ from nearish.codecs.space import place
 from nearish.kernels.bytes import LEVELS
 from nearish.kernels.space import Space
 from nearish.kinds.base import Materials
-from nearish.memory import Array
+from nearish.memory import Array, round_up
 
 MOST_EDGE_BITS = 512
+HOP_BYTES = 700  # what a hop costs besides its codes, as bytes read
 BLUR = 0.035  # the share of a squared distance between neighbours that bytes may get wrong
 BLURRED = 0.1  # and the share of queries that they may get more wrong
 
@@ -18,6 +19,7 @@ class Neighbourhoods:
 
     def __init__(self, materials: Materials, space: Space) -> None:
         self.metric, self.dim, rows = materials.store.metric, materials.store.dim, materials.neighbours
+        self.hardness = materials.hardness
         first, second = materials.distinct[rows[:, :-1].ravel()], materials.distinct[rows[:, 1:].ravel()]
         pairs = np.flatnonzero(first != second)[:4000]
         self.points = place(materials.store, space, first[pairs])[0][:, : self.dim]
@@ -36,7 +38,7 @@ class Neighbourhoods:
     def typical_length(self) -> float:
         return float(np.median(np.linalg.norm(self.points, axis=1))) if len(self.points) else 1.0
 
-    def edge_noise(self, axes: Array) -> dict[int, float]:
+    def _edge_noise(self, axes: Array) -> dict[int, float]:
         """By number of leading axes, the deviation of an edge's estimate relative to its squared length."""
         shares = np.cumsum((self.gaps @ axes.astype(np.float32)) ** 2 / self.squares[:, None], axis=1).mean(axis=0)
         noise = {}
@@ -47,7 +49,15 @@ class Neighbourhoods:
         return noise
 
     def edge_bits(self, axes: Array) -> int:
-        """The number of sign bits for an edge that makes a search cheapest."""
-        if not len(self.gaps):
-            return 64
-        return 64
+        """The number of sign bits for an edge that makes a search cheapest.
+
+        More bits make each hop read more, and a walk stray less; the harder the data, the more noise makes it stray.
+        """
+        if not len(self.gaps) or self.dim <= 128:
+            return round_up(min(self.dim, 128), 64)
+        costs = {
+            bits: (HOP_BYTES + self.dim + bits * (4 + self.dim / 1000)) * noise ** (self.hardness / 18)
+            for bits, noise in self._edge_noise(axes).items()
+            if bits >= 128
+        }
+        return min(bits for bits, cost in costs.items() if cost <= 1.01 * min(costs.values()))

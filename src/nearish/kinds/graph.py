@@ -38,9 +38,12 @@ class Pass(NamedTuple):
     ranks: float  # the share of its edges whose reverse is offered
 
 
-SKETCHING = Pass(*eval(os.environ.get("P1", "0.1, 40, 0.5")))  # while the graph doubles; it only has to lead the later walks
-REFINING = [Pass(*p) for p in eval(os.environ.get("P2", "(0.5, 256, 1),"))]
-ADDING = Pass(0.3, 160, 0.5)
+SKETCHING = Pass(0.15, 40, 0.5)  # while the graph doubles: these edges only have to lead the longer walks
+
+
+def refining(hardness: float) -> Pass:
+    """The last pass must find each node's true neighbours, and that takes longer the harder the data."""
+    return Pass(0.5, int(np.clip(hardness**2 / 2, 96, 288)), 1)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Graph(Structure):
         sample = place(store, space, materials.training[:SAMPLE])[0][:, : store.dim]
         axes = principal_axes(sample, MOST_EDGE_BITS, rng)
         bits, fine = int(os.environ.get("BITS", 0)) or near.edge_bits(axes), near.too_fine_for_bytes()
-        if os.environ.get("V"): print(near.edge_noise(axes), fine, bits)
+        if os.environ.get("V"): print(near.edge_noise(axes), fine, bits, materials.hardness)
         matrix = axes[:, :bits] @ random_rotation(bits, rng)[: axes.shape[1]]  # evens out what each sign bit carries
         graph = cls(
             space=space,
