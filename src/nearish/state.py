@@ -37,9 +37,9 @@ class State:
 
     def known_rows(self, ids: Any) -> Array:
         """The ascending, distinct rows of those ids that the index holds."""
-        rows = np.concatenate((_UNKNOWN, self.catalog.rows_of(ids)))
+        rows: Array = np.concatenate((_UNKNOWN, self.catalog.rows_of(ids)))
         rows.sort()
-        return rows[1:][rows[1:] != rows[:-1]]  # drops repeats and the unknown alike, faster than np.unique
+        return rows[1:].compress(rows[1:] != rows[:-1])  # drops repeats and the unknown alike, faster than np.unique
 
     def matching(self, where: Any = None, among: Any = None) -> Array:
         """The ascending live rows that pass both filters."""
@@ -65,7 +65,7 @@ class State:
     def _remember(self, key: bytes, selection: Selection) -> None:
         """Starting afresh when full needs no lock. A race between threads only miscounts an entry."""
         memory = self.snapshot.settings.memory
-        size = len(key) + 16 * len(selection) + 1024
+        size = len(key) + len(selection) * (16 + self.dim // 8) + 2048  # its plans may gather a signature for each row
         self._cached_bytes += size
         if self._cached_bytes > (min(CACHE_BYTES, int(memory) // CACHE_SHARE) if memory else CACHE_BYTES):
             self._selections, self._cached_bytes = {}, size
