@@ -9,6 +9,7 @@ from nearish.kernels.space import Space, place_items
 from nearish.memory import Array, aligned, allocate, round_up
 
 WHITENED_DIMS = 1024  # beyond this, a dense change of basis costs a query more than it saves
+MEAN_WEIGHT = 0.2  # of the mean query in that stretch: enough to group items by bias, too little to swamp their codes
 SHRINKAGE = 0.05  # the share of the queries' variance that is taken to be in no particular direction
 
 
@@ -84,9 +85,9 @@ def fit_space(store: Store, rows: Array, queries: Array | None, whiten: bool) ->
         query_mean = unit.mean(axis=0)
         unit -= query_mean
         if whiten and dim <= WHITENED_DIMS and len(unit) > 1 and unit.var(axis=0).sum() > 1e-9:
-            variances, axes = np.linalg.eigh(unit.T @ unit / len(unit))
+            moments, axes = np.linalg.eigh(unit.T @ unit / len(unit) + MEAN_WEIGHT * np.outer(query_mean, query_mean))
             shrinkage = SHRINKAGE + dim / (dim + 4 * len(unit))
-            stretch = np.sqrt(np.maximum(variances / variances.mean(), 0) + shrinkage)
+            stretch = np.sqrt(np.maximum(moments / unit.var(axis=0).mean(), 0) + shrinkage)
             items, unit = items @ (axes * stretch), unit @ (axes / stretch)
             matrices = {"item_matrix": panels(axes * stretch), "query_matrix": panels(axes / stretch)}
         item_scale, query_scale = _scale(items), min(_scale(unit), 1e3)

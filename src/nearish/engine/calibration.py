@@ -96,6 +96,8 @@ class Calibration:
         """`scan` is what a query costs without the structure."""
         curves: list[Curve] = []
         for k, reaches in probes.reaches.items():
+            if structure.SCANS:  # every query costs as much as the hardest
+                reaches = reaches[: max(len(reaches) // 4, int(2e8 / scan))]
             curves.append(_Ladder(structure, store, probes, k, reaches).climb(alive, scan, recall, Job(job.threads)))
             job.report("Measuring recall", len(curves), len(probes.reaches))
         basis = "sample queries" if (probes.origins == GIVEN).all() else "stored rows"

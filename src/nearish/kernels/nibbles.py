@@ -14,6 +14,7 @@ from nearish.simd.portable import f32
 
 BLOCK = 32
 MIDDLE = 32  # the entry that stands for zero
+AHEAD = 2048  # bytes that a scan prefetches by
 LONGEST = 512  # bytes of code whose sum fits in 16 bits
 
 
@@ -25,22 +26,22 @@ def position(slot: int) -> int:
 
 @inline
 def store_table(tables: U8, nibble: int, entries: Ints) -> None:
-    """Write the table for one nibble of the code, once for each half of a run of 32 bytes."""
-    at = tables + 128 * (nibble >> 2) + 64 * (nibble & 1) + 16 * (nibble & 2)
-    v.store_bytes(at, entries)
-    v.store_bytes(at + 16, entries)
+    v.store_bytes(tables + 16 * nibble, entries)
 
 
 @inline
 def block_sums(tables: U8, block: U8, size: int, coming: U8) -> tuple[Floats, Floats]:
-    """For slots 0 to 15 and 16 to 31, the sum of the entries that `size` bytes of code pick, less `MIDDLE` each."""
+    """For slots 0 to 15 and 16 to 31, the sum of the entries that `size` bytes of code pick, less `MIDDLE` each.
+
+    It prefetches as much at `coming`. Spread through the arithmetic like this, prefetches seldom wait for each other.
+    """
     pairs = odd = v.splat_int(0)
     for i in range(0, BLOCK * size, 128):
         v.prefetch(coming + i)
         v.prefetch(coming + i + 64)
-        at = tables + 2 * i
-        first = look_up(v.load_ints(at), v.load_ints(at + 64), v.load_ints(block + i))
-        both = first + look_up(v.load_ints(at + 128), v.load_ints(at + 192), v.load_ints(block + i + 64))
+        at = tables + i
+        first = look_up(v.load_tables(at), v.load_tables(at + 16), v.load_ints(block + i))
+        both = first + look_up(v.load_tables(at + 64), v.load_tables(at + 80), v.load_ints(block + i + 64))
         pairs, odd = add_shorts(pairs, both), add_shorts(odd, odd_bytes(both))
     zero = 2 * MIDDLE * size
     return v.to_floats(fold_shorts(even_sums(pairs, odd)) - zero), v.to_floats(fold_shorts(odd) - zero)
@@ -72,7 +73,7 @@ def lower_bounds(codes: U8, size: int, biases: F32, steps: F32, q: Query, start:
     """For `count` slots of a list: base + bias + step × (unit × sum − doubt), by the tables in `q.codes`."""
     tables, unit, doubt, base = q.codes, v.splat(q.unit), v.splat(-q.doubt), q.base
     for slot in range(start, start + count, BLOCK):
-        low, high = block_sums(tables, codes + slot * size, size, codes + slot * size + 1024)
+        low, high = block_sums(tables, codes + slot * size, size, codes + slot * size + AHEAD)
         v.store(out, v.fma(v.fma(low, unit, doubt), v.load(steps + slot), v.load(biases + slot) + base))
         v.store(out + 16, v.fma(v.fma(high, unit, doubt), v.load(steps + slot + 16), v.load(biases + slot + 16) + base))
         out += BLOCK

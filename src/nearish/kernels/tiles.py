@@ -10,7 +10,7 @@ from nearish.kernels.lists import RUN, Lists, Visits, add_visit, next_turn, plac
 from nearish.kernels.pools import cheapest, threshold
 from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, finish, lay_out, offer_all
 from nearish.kernels.scratch import MAX_LISTS, Scratch
-from nearish.kernels.space import Space, place_item
+from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored
 from nearish.simd import portable as v
 from nearish.simd.emit import Ints
@@ -201,14 +201,12 @@ def _centroid_costs(centroids: Lists, s: Scratch, stride: int, first: int, size:
 
 
 @kernel
-def assign(
-    centroids: Lists, stored: Stored, space: Space, s: Scratch, stride: int, rows: I32, count: int, out: I32
-) -> None:
-    """The nearest centroid of each row."""
+def assign(centroids: Lists, s: Scratch, stride: int, points: F32, width: int, count: int, out: I32) -> None:
+    """The nearest centroid of each point."""
     for first in range(0, count, GROUP):
         size = v.imin(GROUP, count - first)
         for i in range(size):
-            place_item(stored, space, rows[first + i], s.work, lay_out(s.arena + i * stride, space.width, 1, 0).point)
+            lay_out(s.arena + i * stride, width, 1, 0).point = points + (first + i) * width
         _centroid_costs(centroids, s, stride, 0, size)
         for i in range(size):
             out[first + i] = cheapest(s.floats + i * COSTS, centroids.sizes[0])

@@ -94,6 +94,7 @@ class Structure(ABC):
 
     OPTIONS: ClassVar[dict[str, Option]] = {}
     MAPS_VECTORS: ClassVar[bool] = False  # whether the stored vectors stay in the file
+    SCANS: ClassVar[bool] = False  # whether every search reads the code of every row
     kernel: Kernel[int]
     space: Space
     count: int

@@ -4,7 +4,6 @@ Its effort sets the walk's slack, on a scale where it is roughly the number of n
 """
 
 import math
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -28,6 +27,7 @@ from nearish.kinds.linking import Linker, TwinTable, batches, find_twins, pruner
 from nearish.memory import Array, allocate, round_up, with_room
 
 ROOTS = 512
+POOL = 160  # the nearest candidates that a node's edges are chosen from
 
 
 class Pass(NamedTuple):
@@ -57,6 +57,7 @@ class Graph(Structure):
     projection: Projection | None  # None in a fine graph, which has `axes`
     axes: Array | None
     typical_cost: float
+    hardness: float
     twins: TwinTable
     roots: Array
     root_blocks: Array
@@ -70,8 +71,7 @@ class Graph(Structure):
         near, rng = Neighbourhoods(materials, space), materials.rng(5)
         sample = place(store, space, materials.training[:SAMPLE])[0][:, : store.dim]
         axes = principal_axes(sample, MOST_EDGE_BITS, rng)
-        bits, fine = int(os.environ.get("BITS", 0)) or near.edge_bits(axes), near.too_fine_for_bytes()
-        if os.environ.get("V"): print(near.edge_noise(axes), fine, bits, materials.hardness)
+        bits, fine = near.edge_bits(axes), near.too_fine_for_bytes()
         matrix = axes[:, :bits] @ random_rotation(bits, rng)[: axes.shape[1]]  # evens out what each sign bit carries
         graph = cls(
             space=space,
@@ -83,6 +83,7 @@ class Graph(Structure):
             projection=None if fine else byte_projection(matrix),
             axes=panels(matrix) if fine else None,
             typical_cost=near.typical_length() if store.metric == "dot" else 1.0,
+            hardness=materials.hardness,
             twins=TwinTable.among(materials.distinct),
             roots=allocate(0, np.int32),
             root_blocks=allocate(0, np.uint8),
@@ -99,15 +100,13 @@ class Graph(Structure):
             done += len(batch)
         graph, nodes = graph._rooted_at(store, nodes[:ROOTS]), np.sort(nodes)
         linker = graph._linker(store, job, cache)
-        for how in REFINING:
-            chosen = graph._link(store, linker, nodes, how, "Refining edges")
-        linker.adopt(nodes, chosen)
+        linker.adopt(nodes, graph._link(store, linker, nodes, refining(graph.hardness), "Refining edges"))
         return graph
 
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
         linker = self._linker(store, job, None)
         for batch in batches(rows, self.count, 0.02):
-            linker.adopt(batch, self._link(store, linker, batch, REFINING[-1], "Linking the last nodes"))
+            linker.adopt(batch, self._link(store, linker, batch, refining(self.hardness), "Linking the last nodes"))
         return self
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
@@ -116,11 +115,11 @@ class Graph(Structure):
             job.run(lambda a, b: graph._project(store, self.count + a, self.count + b, None), store.count - self.count)
         linker, twins = graph._linker(store, job, None, undo), self.twins
         for batch in batches(np.arange(self.count, store.count, dtype=np.int32), self.count, 0.02):
-            chosen = graph._choose(store, linker, batch, ADDING)
+            chosen = graph._choose(store, linker, batch, refining(self.hardness))
             nodes = find_twins(store, batch, chosen[:, :2], job)
             new = nodes == batch
             twins = twins.joined(nodes[~new], batch[~new])
-            linker.link(batch[new], chosen[new], int(ADDING.ranks * self.degree))
+            linker.link(batch[new], chosen[new], self.degree // 2)
             linker.adopt(batch[new], chosen[new])
             job.report("Linking nodes", int(batch[-1]) + 1 - self.count, store.count - self.count)
         return replace(graph, twins=twins)
@@ -188,7 +187,7 @@ class Graph(Structure):
 
     def _linker(self, store: Store, job: Job, cache: Array | None, undo: ExitStack | None = None) -> Linker:
         struct = self.struct
-        rule = pruner(store, self.space, struct.codes, exact=self.axes is not None, pool=int(os.environ.get("POOL", 160)), alpha=1, loosest=8)
+        rule = pruner(store, self.space, struct.codes, exact=self.axes is not None, pool=POOL, alpha=1, loosest=8)
 
         def write(memory: Scratch, nodes: Array, targets: Array) -> None:
             records.write_edges(struct, rule, memory, nodes, len(nodes), targets, cache)
@@ -210,7 +209,7 @@ class Graph(Structure):
         return chosen
 
     def state(self) -> State:
-        names = ("dim", "degree", "bits", "axes", "typical_cost", "roots", "root_blocks")
+        names = ("dim", "degree", "bits", "axes", "typical_cost", "hardness", "roots", "root_blocks")
         return {name: getattr(self, name) for name in names} | {
             "space": self.space.state(),
             "records": self.records[: self.count],

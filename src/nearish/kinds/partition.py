@@ -1,5 +1,6 @@
 """k-means centroids, which divide the rows into lists and tell a query which lists to probe."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -21,6 +22,7 @@ from nearish.memory import Array, aligned
 
 ITERATIONS = 8
 ROWS_PER_CENTROID = 64  # to train on
+OPTIMISM = 4.0  # deviations below its mean cost that a list's best row is expected at
 
 
 def _squares(points: Array) -> Array:
@@ -37,7 +39,7 @@ def _sums(homes: Array, points: Array, count: int) -> Array:
 @dataclass(frozen=True)
 class Partition:
     centroids: Array
-    lifts: Array  # under dot, what turns a centroid's squared distance into the mean cost of its list
+    lifts: Array  # under dot, what turns a centroid's squared distance into the best cost expected of its list
     dim: int
 
     @classmethod
@@ -48,15 +50,24 @@ class Partition:
         count = min(count, len(rows))
         centroids, no_lifts, rng = points[:count].copy(), np.zeros(count, np.float32), materials.rng(1)
         for iteration in range(ITERATIONS):
-            homes = cls(centroids, no_lifts, store.dim).homes(store, space, rows, Job(job.threads))
+            homes = cls(centroids, no_lifts, store.dim)._nearest(len(rows), lambda a, b: points[a:b], Job(job.threads))
             sizes = np.bincount(homes, minlength=count)
             centroids = (_sums(homes, points, count) / np.maximum(sizes, 1)[:, None]).astype(np.float32)
             # A centroid that has next to no rows starts again at a random one, so most often in a crowded list.
             idle = sizes < (len(rows) / count / 8 if iteration < ITERATIONS - 3 else 1)
             centroids[idle] = points[rng.integers(len(rows), size=idle.sum())]
             job.report("Training lists", iteration + 1, ITERATIONS)
-        lifts = np.bincount(homes, biases, count) / np.maximum(sizes, 1) - _squares(centroids)
-        return cls(centroids, lifts.astype(np.float32) if store.metric == "dot" else no_lifts, store.dim)
+        if store.metric != "dot":
+            return cls(centroids, no_lifts, store.dim)
+
+        def mean(values: Array) -> Array:
+            means: Array = np.bincount(homes, values, count) / np.maximum(sizes, 1)
+            return means
+
+        # What matters is a list's best row, so a list whose costs vary more is worth probing sooner (Bruch et al.).
+        variances = mean((biases - mean(biases)[homes]) ** 2) + 4 * mean(_squares(points - centroids[homes])) / store.dim
+        lifts = mean(biases) - OPTIMISM * np.sqrt(variances) - _squares(centroids)
+        return cls(centroids, lifts.astype(np.float32), store.dim)
 
     def _tiles(self, biases: Array) -> Lists:
         shelves = tile_shelves(np.zeros_like(self.centroids[:1]), self.dim).enlarged(np.array([len(biases)]))
@@ -72,17 +83,21 @@ class Partition:
     def _by_cost(self) -> Lists:
         return self._tiles(_squares(self.centroids) + self.lifts) if self.lifts.any() else self._by_distance
 
-    def homes(self, store: Store, space: Space, rows: Array, job: Job) -> Array:
-        """The list that each row belongs in."""
-        rows, homes = rows.astype(np.int32), np.zeros(len(rows), np.int32)
-        stride, centroids = query_bytes(space.width, 1, 0, space.width), self._by_distance
+    def _nearest(self, count: int, points: Callable[[int, int], Array], job: Job) -> Array:
+        homes, width = np.zeros(count, np.int32), self.centroids.shape[1]
+        stride, centroids = query_bytes(width, 1, 0, width), self._by_distance
 
         def work(start: int, stop: int) -> None:
-            memory = scratch(arena=tiles.GROUP * stride)
-            tiles.assign(centroids, store.struct, space, memory, stride, rows[start:stop], stop - start, homes[start:])
+            for first in range(start, stop, 256):
+                some = points(first, min(stop, first + 256))
+                tiles.assign(centroids, scratch(0, tiles.GROUP * stride), stride, some, width, len(some), homes[first:])
 
-        job.run(work, len(rows) if len(self.centroids) > 1 else 0, "Assigning rows to lists", 256)
+        job.run(work, count if len(self.centroids) > 1 else 0, "Assigning rows to lists", 256)
         return homes
+
+    def homes(self, store: Store, space: Space, rows: Array, job: Job) -> Array:
+        """The list that each row belongs in."""
+        return self._nearest(len(rows), lambda start, stop: place(store, space, rows[start:stop])[0], job)
 
     def over(self, shelves: Shelves) -> tiles.Inverted:
         return tiles.Inverted(lists=shelves.struct, centroids=self._by_cost, lifts=self.lifts)

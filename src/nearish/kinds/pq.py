@@ -109,7 +109,7 @@ class IvfPq(Ivf):
         return Knobs(super().knobs(effort, k, miss).effort, sigmas + surplus)
 
     def code_bytes(self) -> int:
-        return max(super().code_bytes(), self.book.subspaces * (32 if self.book.entries == 16 else 1024))
+        return max(super().code_bytes(), self.book.subspaces * (16 if self.book.entries == 16 else 1024))
 
     def work_cost(self) -> float:
         return (self.shelves.struct.size + 8) / (25 if self.book.entries == 16 else 3)
@@ -119,6 +119,7 @@ class Pq(IvfPq):
     """Its effort sets how much of the codes' error the bounds allow for."""
 
     OPTIONS: ClassVar = {name: option for name, option in IvfPq.OPTIONS.items() if name != "lists"}
+    SCANS = True
     block = 16
 
     @classmethod

@@ -47,6 +47,7 @@ class SignatureScan(Structure):
     shelves: Shelves
     count: int
 
+    SCANS = True
     kernel = search_signs
     block = 16
 
@@ -109,7 +110,7 @@ class SignatureScan(Structure):
         return np.unique(np.linspace(0, 0.6 * self.planes.bits, 40).round()).tolist()
 
     def code_bytes(self) -> int:
-        return 64 * self.shelves.struct.size
+        return 32 * self.shelves.struct.size
 
     def work_cost(self) -> float:
         return (self.shelves.struct.size + 8) / 30

@@ -76,6 +76,11 @@ def _gather(b: Builder, table: Value, at: Value) -> Value:
     return found
 
 
+def _load_tables(b: Builder, at: Value) -> Value:
+    first, second = (pick(b, [0, 1, 2, 3] * 2, read(b, b.gep(at, [i64(offset)]), V(i32, 4))) for offset in (0, 32))
+    return pick(b, range(LANES), first, second)
+
+
 def _prefetch(b: Builder, at: Value) -> None:
     call(b, "llvm.prefetch.p0", ir.VoidType(), at, i32(0), i32(3), i32(1))
 
@@ -89,6 +94,8 @@ load_ints: Callable[[I32], Ints] = overloaded(*((lambda b, at: read(b, at, INTS)
 store: Callable[[Any, Floats | Ints], None] = overloaded(
     (write, None, F32, Floats), (write, None, I32, Ints), (write, None, U8, Ints)
 )
+# The 16 bytes at a pointer twice, then twice the 16 that start 32 bytes on.
+load_tables: Callable[[U8], Ints] = op(Ints, U8)(_load_tables)
 # 16 unsigned bytes, to and from a lane each.
 widen_bytes: Callable[[U8], Ints] = op(Ints, U8)(lambda b, at: b.zext(read(b, at, V(i8, LANES)), INTS))
 store_bytes: Callable[[U8, Ints], None] = op(None, U8, Ints)(lambda b, at, x: write(b, at, b.trunc(x, V(i8, LANES))))
