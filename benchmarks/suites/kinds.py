@@ -1,6 +1,7 @@
 """Each kind against its counterpart in FAISS at recall 0.95, and the memory of ivfpq."""
 
-import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,14 @@ CONTESTS = [
     (("lsh",), ("faiss-lsh-256", "faiss-lsh-512"), TWICE),
     (("exact",), ("faiss-flat",), TWICE),
 ]
+# A check on what info() says: the anonymous memory that a second copy adds, in a process with none to reuse.
+RESIDENT_GROWTH = """
+import re, sys, nearish
+def resident(): return int(re.findall(r"RssAnon:\\s*(\\d+)", open("/proc/self/status").read())[0]) * 1024
+first, before = nearish.open(sys.argv[1]), resident()
+second = nearish.open(sys.argv[1])
+print(resident() - before)
+"""
 
 
 def rivals(arena: Arena) -> list[str]:
@@ -46,19 +55,14 @@ def run(arena: Arena, report: Report) -> None:
         ivfpq_memory(arena, report)
 
 
-def anonymous_bytes() -> int:
-    """This process's resident memory, less its file mappings, as Linux counts it."""
-    return int(re.findall(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024
-
-
 def ivfpq_memory(arena: Arena, report: Report) -> None:
     data = arena.data
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "ivfpq.nearish")
         arena.nearish("ivfpq").index.save(path)
-        before = anonymous_bytes()
+        growth = int(subprocess.check_output([sys.executable, "-c", RESIDENT_GROWTH, path]))
         with nearish.open(path) as index:
-            resident = (anonymous_bytes() - before) / len(index)
+            resident = growth / len(index)
             held = index.info()["memory_bytes"] / len(index)
             report.promise("ivfpq, opened, ", data.truth(), index.search(data.queries, K, recall=RECALL).ids, RECALL)
     codes = data.dim // 4  # FAISS's code size too: dim / 2 subspaces of 4 bits
