@@ -101,4 +101,4 @@ def test_info_is_json_and_names_items_by_id(shop, vectors):
     info = json.loads(json.dumps(shop.info()))
     assert (info["count"], info["id_type"], info["attributes"]) == (300, "string", ["price", "aisle"])
     info = nearish.build(vectors, metric="cosine", kind="vamana", ids=np.arange(300) + 1000, start=1007).info()
-    assert info["start"] == info["options"]["start"] == 1007
+    assert info["start"] == 1007

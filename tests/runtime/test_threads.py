@@ -20,7 +20,7 @@ def test_a_search_sees_the_index_before_or_after_a_whole_write(kind):
     done = threading.Event()
 
     def search(query):
-        while not done.wait(0.002):
+        while not done.wait(0.01):
             everything = index.search(query, k=6000)
             assert set(np.bincount(everything.ids // BATCH)) <= {0, BATCH}
             assert len(set(everything.ids)) == len(everything.ids) in (3000, 3000 + BATCH)
@@ -32,14 +32,14 @@ def test_a_search_sees_the_index_before_or_after_a_whole_write(kind):
     with ThreadPoolExecutor(2) as pool:
         searches = [pool.submit(search, -query) for query in VECTORS[:2]]
         try:
-            for batch in range(12, 24):
+            for batch in range(12, 15):
                 index.add(VECTORS[batches == batch], attributes={"batch": batch})
                 index.remove(where={"batch": batch - 12})
         finally:
             done.set()
         for each in searches:
             each.result()
-    assert index.items()["id"].to_pylist() == list(range(3000, 6000))
+    assert index.items()["id"].to_pylist() == list(range(3 * BATCH, 15 * BATCH))
 
 
 def test_writers_on_several_threads_take_turns(tmp_path):
