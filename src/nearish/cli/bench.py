@@ -74,14 +74,15 @@ def _facts(curve: lab.Curve) -> dict[str, Any]:
 def _print_curves(curves: list[lab.Curve], k: int, title: str) -> None:
     output.say(title)
     output.say(f"Queries a second on one thread at each recall@{k}; a dash where no effort reached it.")
+    output.say("Sizes are bytes a vector.")
     output.say()
     rows = []
     for curve in curves:
-        built = [f"{curve.build_seconds:.1f}", f"{curve.bytes_a_vector:,.0f}"]
+        built = [f"{curve.build_seconds:.1f} s", f"{curve.bytes_a_vector:,.0f}", f"{curve.memory_a_vector:,.0f}"]
         for mode in MODES:
             speeds = [f"{speed:,.0f}" if (speed := curve.speed(mode, recall)) else "-" for recall in lab.RECALLS]
-            rows.append([curve.kind, mode, *speeds, *(built if mode == MODES[0] else ("", ""))])
-    headings = ["kind", "calls", *map(str, lab.RECALLS), "build, s", "bytes a vector"]
+            rows.append([curve.kind, mode, *speeds, *(built if mode == MODES[0] else ("", "", ""))])
+    headings = ["kind", "calls", *map(str, lab.RECALLS), "build", "file", "memory"]
     output.table(headings, rows, right=range(2, len(headings)))
 
 

@@ -139,9 +139,7 @@ def add(
 
 def remove(
     path: IndexFile,
-    named: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="Ids; put -- before negative ones.")
-    ] = None,
+    named: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Ids; put -- before negative ones.")] = None,
     ids: IdFile = None,
     where: Where = None,
     as_json: AsJson = False,

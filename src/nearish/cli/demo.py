@@ -20,7 +20,7 @@ K = 10
 
 
 def demo(
-    phrases: Annotated[list[str] | None, typer.Argument(metavar="[PHRASE]...", help="Your own, to look up.")] = None,
+    phrases: Annotated[list[str] | None, typer.Argument(metavar="PHRASE", help="Your own, to look up.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Index the sentences in Python's own sources, look some phrases up, and race a full scan."""

@@ -60,10 +60,14 @@ def result(as_json: bool, facts: dict[str, Any], sentence: str) -> None:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> None:
     """Prints a table whose `right` columns are aligned as numbers. Empty headings print no header."""
-    grid = Table(box=box.SIMPLE_HEAD if any(headings) else None, show_header=any(headings), show_edge=False)
+    headed = any(headings)
+    grid = Table(box=box.SIMPLE_HEAD if headed else None, show_header=headed, show_edge=False, padding=(0, 0, 0, 1))
     numeric = set(right)
     for column, heading in enumerate(headings):
         grid.add_column(Text(printable(heading)), justify="right" if column in numeric else "left", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 1000).print(grid)  # a pipe gets one line a row
+    console = Console(width=None if sys.stdout.isatty() else 1000)  # a pipe gets one line a row
+    with console.capture() as drawn:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)

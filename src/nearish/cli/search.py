@@ -24,7 +24,7 @@ def read_queries(path: Path) -> Array:
 def search(
     path: IndexFile,
     queries: Annotated[
-        Path | None, typer.Argument(metavar="[QUERIES]", help="A .npy vector or matrix, or HDF5 with `test`.")
+        Path | None, typer.Argument(metavar="QUERIES", help="A .npy vector or matrix, or HDF5 with `test`.")
     ] = None,
     like: Annotated[list[str] | None, typer.Option(metavar="ID", help="Search by a stored item. Repeatable.")] = None,
     k: K = 10,

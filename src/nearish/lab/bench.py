@@ -1,9 +1,11 @@
 """The kinds compared on one set of vectors: speed against recall, and time a query against count."""
 
+import tempfile
 import time
 import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -77,6 +79,7 @@ class Curve:
     kind: str
     build_seconds: float
     bytes_a_vector: float
+    memory_a_vector: float  # once saved and opened, when some kinds leave their vectors in the file
     points: list[dict[str, Any]]
 
     def pairs(self, mode: str) -> list[tuple[float, float]]:
@@ -102,7 +105,11 @@ def curve(workload: Workload, truth: Truth, kind: str, job: Job) -> Curve:
         points.append({"effort": effort, "recall": recall, "single": single, "batch": batch})
         if recall >= RECALLS[-1]:
             break
-    return Curve(kind, seconds, index.info()["bytes"] / len(index), points)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows may still have the file mapped
+        index.save(path := Path(folder, "bench.nearish"))
+        with nearish.open(path) as opened:
+            sizes = opened.info()
+    return Curve(kind, seconds, sizes["bytes"] / len(index), sizes["memory_bytes"] / len(index), points)
 
 
 def memory_bandwidth() -> float:

@@ -30,13 +30,13 @@ def _nines(recall: Any) -> Any:
 
 
 def pareto(figure: Any, curves: Sequence[Curve], k: int, title: str) -> None:
-    """Queries a second against recall. Markers are measurements; lines are interpolated as the tables are."""
+    """Queries a second against recall. Markers are measurements; a line's ends are interpolated."""
     low, high = RECALL_TICKS[0], RECALL_TICKS[-1]
     panels = figure.subplots(1, 2, sharey=True)
     for panel, mode, heading in zip(panels, ("single", "batch"), ("One query a call", "In a batch"), strict=True):
         for number, curve in enumerate(curves):
             measured = [recall for recall, _ in frontier(curve.pairs(mode)) if low <= recall <= high]
-            recalls = np.union1d(1 - np.geomspace(1 - low, 1 - high, 60), measured)
+            recalls = np.union1d([low, high], measured)
             speeds = [curve.speed(mode, recall) or np.nan for recall in recalls]
             marked = np.isin(recalls, measured).tolist()
             marker = MARKERS[number % len(MARKERS)]
