@@ -33,13 +33,14 @@ def _improve(words: Array, rotated: Array, job: Job) -> Array:
     sizes = np.bincount(cells, minlength=len(flat))
     for dimension, values in enumerate(rotated.reshape(-1, span).T):
         np.divide(np.bincount(cells, values, len(flat)), sizes, out=flat[:, dimension], where=sizes > 0)
-    return flat[cells].reshape(rotated.shape)
+    rebuilt: Array = flat[cells]
+    return rebuilt.reshape(rotated.shape)
 
 
 def train_products(
     directions: Array, subspaces: int, bits: int, rng: np.random.Generator, job: Job
 ) -> tuple[Codebook, Array, float]:
-    """A codebook for unit vectors, the rotation that comes before it, and the deviation of a product with a codeword."""
+    """A codebook for unit vectors, the rotation before it, and the deviation of a product with a codeword."""
     (count, dim), entries = directions.shape, 1 << bits
     span = -(-dim // subspaces)
     length = subspaces * span

@@ -88,8 +88,10 @@ def fit_space(store: Store, rows: Array, queries: Array | None, whiten: bool) ->
             moments, axes = np.linalg.eigh(unit.T @ unit / len(unit) + MEAN_WEIGHT * np.outer(query_mean, query_mean))
             shrinkage = SHRINKAGE + dim / (dim + 4 * len(unit))
             stretch = np.sqrt(np.maximum(moments / unit.var(axis=0).mean(), 0) + shrinkage)
-            items, unit = items @ (axes * stretch), unit @ (axes / stretch)
-            matrices = {"item_matrix": panels(axes * stretch), "query_matrix": panels(axes / stretch)}
+            mixing = random_rotation(dim, np.random.default_rng(0))  # no coordinate is left to dominate a row's bytes
+            for_items, for_queries = (axes * stretch) @ mixing, (axes / stretch) @ mixing
+            items, unit = items @ for_items, unit @ for_queries
+            matrices = {"item_matrix": panels(for_items), "query_matrix": panels(for_queries)}
         item_scale, query_scale = _scale(items), min(_scale(unit), 1e3)
     return Space(
         width=width,

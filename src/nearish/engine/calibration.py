@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,6 +36,7 @@ class Curve:
 
     k: int
     efforts: list[float]
+    misses: list[float]  # the share of misses that the search was told to expect
     measured: list[float]  # the mean recall
     promised: list[float]  # what is safe to expect of it
     hard: list[float]  # the mean recall of the hard queries
@@ -58,18 +59,13 @@ class Curve:
         return float(np.exp(np.interp(math.log(max(effort, 1e-9)), np.log(self.efforts), np.log(values))))
 
     def miss(self, effort: float) -> float:
-        """The share of misses that the search was told to expect at an effort."""
-        return self._at(effort, [_expected_miss(recall) for recall in [0.0, *self.measured[:-1]]])
+        return self._at(effort, self.misses)
 
     def cost(self, effort: float) -> float:
         return self._at(effort, self.costs)
 
     def recall(self, effort: float) -> float:
         return max(0.0, 1.000001 - self._at(effort, 1.000001 - np.array(self.measured)))
-
-
-def _expected_miss(recall_before: float) -> float:
-    return max(0.7 * (1 - recall_before), 1e-4)
 
 
 class Prescription(NamedTuple):
@@ -92,7 +88,16 @@ class Calibration:
     basis: str
 
     @classmethod
-    def measure(cls, structure: Structure, store: Store, probes: Probes, alive: Array | None, scan: float, recall: float, job: Job) -> Self:
+    def measure(
+        cls,
+        structure: Structure,
+        store: Store,
+        probes: Probes,
+        alive: Array | None,
+        scan: float,
+        recall: float,
+        job: Job,
+    ) -> Self:
         """`scan` is what a query costs without the structure."""
         curves: list[Curve] = []
         for k, reaches in probes.reaches.items():
@@ -129,7 +134,7 @@ class Calibration:
 
     @classmethod
     def restore(cls, state: State) -> Self:
-        return cls(**(state | {"curves": [Curve(**curve) for curve in state["curves"]]}))
+        return replace(cls(**state), curves=[Curve(**curve) for curve in state["curves"]])
 
 
 def _limit(values: Array) -> float:
@@ -169,8 +174,9 @@ class _Ladder:
         patience = max(2 * scan, PATIENCE)
         budget, enough = int(patience / structure.work_cost()), max(ENOUGH, wanted + (1 - wanted) / 4)
         recalls, costs, norms, rungs = np.zeros(count), np.zeros(count), np.zeros(count), list[tuple[float, ...]]()
+        miss = 1.0
         for effort in structure.ladder(k):
-            knobs = structure.knobs(effort, k, _expected_miss(rungs[-1][1] if rungs else 0.0))
+            knobs = structure.knobs(effort, k, miss)
             plan = Plan.of(structure, store, k, knobs, absent=True, allowed=alive, budget=budget)
             todo = np.flatnonzero((recalls < 1) | (np.arange(count) < GAUGES))
             found = plan.run(self.probes.queries[todo], some_of(self.probes.without, todo), job)
@@ -184,17 +190,22 @@ class _Ladder:
             final = recalls.copy()
             recalls[scanned], final[scanned] = 0, 1
             cost = costs.mean() + scan * len(scanned) / count
-            rungs.append((effort, final[self.usual].mean(), self._promise(final), final[hard].mean(), cost))
-            reached = len(scanned) < count / 2 and (final.mean() >= TOP or (rungs[-1][2] >= enough and k > 10))
-            dear = rungs[-1][2] >= enough and spent.sum() > THRIFT * store.count
+            measured, promised = final[self.usual].mean(), self._promise(final)
+            rungs.append((effort, miss, measured, promised, final[hard].mean(), cost))
+            # Once most neighbours are found it keeps falling, or bounds that are too tight would keep themselves so.
+            left = 1 - recalls.mean()
+            miss = max(0.7 * (min(left, miss / 0.9) if left < 0.25 else left), 1e-6)
+            reached = len(scanned) < count / 2 and (final.mean() >= TOP or (promised >= enough and k > 10))
+            dear = promised >= enough and spent.sum() > THRIFT * store.count
             if reached or dear or (len(rungs) > 2 and costs.mean() > 0.7 * patience):
                 break
-        efforts, measured, promised, hardest, mean_costs = np.array(rungs).T
+        efforts, misses, means, promises, hardest, mean_costs = np.array(rungs).T
         return Curve(
             k=k,
             efforts=efforts.tolist(),
-            measured=measured.tolist(),
-            promised=_never_falling(promised),
+            misses=misses.tolist(),
+            measured=means.tolist(),
+            promised=_never_falling(promises),
             hard=_never_falling(hardest),
             costs=mean_costs.tolist(),
             hard_reach=float(np.quantile(spans, 0.997)) if hard.sum() >= SMALL_GROUP // 2 else 3e38,

@@ -22,7 +22,9 @@ def is_small(settings: Settings, count: int) -> bool:
 
 def _bytes_a_row(kind: str, dim: int) -> float:
     """About what a kind holds in memory for a row, besides its stored vector."""
-    return {"graph": dim + 76 + 256 + 4 * min(round_up(dim, 64), 384), "ivf": 1.1 * (dim + 32), "ivfpq": dim / 4 + 20}[kind]
+    return {"graph": dim + 76 + 256 + 4 * min(round_up(dim, 64), 384), "ivf": 1.1 * (dim + 32), "ivfpq": dim / 4 + 20}[
+        kind
+    ]
 
 
 def choose(settings: Settings, count: int, probes: Probes) -> Choice:
@@ -35,7 +37,11 @@ def choose(settings: Settings, count: int, probes: Probes) -> Choice:
     if settings.memory is None:
         return Choice(wanted[0], why)
     for kind in wanted:
-        needed = count * (_bytes_a_row(kind, settings.dim) + (kind != "ivfpq") * row_bytes(settings.dim, settings.precision))
+        needed = count * (
+            _bytes_a_row(kind, settings.dim) + (kind != "ivfpq") * row_bytes(settings.dim, settings.precision)
+        )
         if needed <= settings.memory:
-            return Choice(kind, why if kind == wanted[0] else f"it is the fastest kind that fits in {settings.memory:,} bytes")
+            return Choice(
+                kind, why if kind == wanted[0] else f"it is the fastest kind that fits in {settings.memory:,} bytes"
+            )
     raise InputError(f"{count:,} rows need about {needed:,.0f} bytes, but memory is {settings.memory:,}; allow more")

@@ -53,7 +53,10 @@ class Layout:
         if choice.kind == "exact":
             return cls(choice, Exact.of(store, rows, job), None, None, store.count)
 
-        census, (training, measuring) = Census.take(store, rows, settings.seed, job), split_queries(queries, store.metric)
+        census, (training, measuring) = (
+            Census.take(store, rows, settings.seed, job),
+            split_queries(queries, store.metric),
+        )
         present, held = census.divided(holding := rows_to_hold_out(census, measuring))
         probes = Probes.draw(store, present, held if holding else None, measuring, settings.seed, job)
         if choice.kind == "auto":
@@ -82,14 +85,18 @@ class Layout:
         if store.count < MEASURABLE or not probes.reaches:
             return replace(self, calibration=None)
         scan = scan_cost(store, store.count)
-        return replace(self, calibration=Calibration.measure(self.structure, store, probes, allowed, scan, settings.recall, job))
+        return replace(
+            self, calibration=Calibration.measure(self.structure, store, probes, allowed, scan, settings.recall, job)
+        )
 
     def measured(self, settings: Settings, store: Store, live: Selection, queries: Array | None, job: Job) -> Self:
         """Measured again, on a structure that covers all rows."""
         if isinstance(self.structure, Exact):
             return self
         census = Census.take(store, live.rows, settings.seed, job)
-        return self._with(settings, store, Probes.draw(store, census, None, queries, settings.seed, job), live.allowed, job)
+        return self._with(
+            settings, store, Probes.draw(store, census, None, queries, settings.seed, job), live.allowed, job
+        )
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
         sketch = self.sketch and self.sketch.extended(store, job, undo)

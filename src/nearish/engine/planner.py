@@ -75,7 +75,9 @@ class Planner:
             return self.exactly()
         structure, calibration = self.layout.structure, self.layout.calibration
         advice = calibration and calibration.prescribe(self.k, self.recall, effort)
-        plan = self._plan(structure, structure.chosen_knobs(effort, self.k + self.spare, advice.miss if advice else 1e-3))
+        plan = self._plan(
+            structure, structure.chosen_knobs(effort, self.k + self.spare, advice.miss if advice else 1e-3)
+        )
         plan.fallback = self._scanning
         return plan
 

@@ -67,9 +67,10 @@ class Plan:
         width = round_up(store.dim, 64)
         origin = allocate(width, np.float32)
         space = Space(width=width, item_mean=origin, query_mean=origin)
-        request = Request(stored=store.struct, space=space, k=k, tail=rows, tail_size=len(rows))
+        stride = query_bytes(width, k, 0, 0)
+        request = Request(stored=store.struct, space=space, k=k, stride=stride, tail=rows, tail_size=len(rows))
         block = int(np.clip(1e8 // (len(rows) * store.struct.stride + 1), 1, 256))
-        return cls(store, search_tail.unchecked, store.struct, request, 0, query_bytes(width, k, 0, 0), block, False)
+        return cls(store, search_tail.unchecked, store.struct, request, 0, stride, block, False)
 
     @cached_property
     def _next(self) -> dict[int, "Plan"]:

@@ -112,7 +112,9 @@ class Rows:
         if not self.layout or min(first, self.unmeasured) < DRIFT_SAMPLE // 4:
             return False
         old, new = (
-            place(self.store, self.layout.structure.space, np.arange(start, stop, 1 + (stop - start) // DRIFT_SAMPLE))[0]
+            place(self.store, self.layout.structure.space, np.arange(start, stop, 1 + (stop - start) // DRIFT_SAMPLE))[
+                0
+            ]
             for start, stop in ((0, first), (first, self.rows))
         )
         spreads = [float(points.var(axis=0).sum()) + 1e-30 for points in (old, new)]

@@ -61,7 +61,7 @@ class Everything(Selection):
     def flags(self) -> Array:
         if self.dead is None:
             return np.ones(self.count, bool)
-        return np.unpackbits(self.dead.view(np.uint8), count=self.count, bitorder="little") == 0
+        return ~np.unpackbits(self.dead.view(np.uint8), count=self.count, bitorder="little").view(bool)
 
     @cached_property
     def rows(self) -> Array:  # type: ignore[override]

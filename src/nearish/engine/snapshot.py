@@ -47,6 +47,7 @@ class Snapshot(Rows):
         """
         selection = self.everything if only is None else only
         spare = 0 if without is None else _spare(without)
+        plan: Plan | None
         try:
             plan = selection.plans[k, recall, effort, exact, threads, spare]
         except (KeyError, TypeError):
@@ -57,7 +58,9 @@ class Snapshot(Rows):
             rows, distances = empty(plan.k, int64), empty(plan.k, float32)
             while plan is not None:
                 memory = scratch(plan.capacity, plan.arena)
-                verdict = plan.call(plan.struct, plan.request, memory, queries, 1, offsets, left_out, rows, distances, None)
+                verdict = plan.call(
+                    plan.struct, plan.request, memory, queries, 1, offsets, left_out, rows, distances, None
+                )
                 if not verdict:
                     break
                 if verdict == UNUSABLE:
@@ -133,7 +136,10 @@ class Snapshot(Rows):
             if len(rows) == len(selection) or distances[-1] > radius:
                 break
         else:
-            rows, distances = selection.rows.astype(int64), all_distances(self.store, selection.rows, query, Job(threads))
+            rows, distances = (
+                selection.rows.astype(int64),
+                all_distances(self.store, selection.rows, query, Job(threads)),
+            )
         inside = np.flatnonzero(distances <= radius)
         inside = inside[np.argsort(distances[inside], kind="stable")]
         return rows[inside], distances[inside]
@@ -144,9 +150,14 @@ class Snapshot(Rows):
     def info(self) -> dict[str, Any]:
         settings, layout, store = self.settings, self.layout, self.store
         meta, arrays = self.state()
-        sizes = {name: sum(piece.nbytes for piece in (part if isinstance(part, list) else [part])) for name, part in arrays.items()}
+        sizes = {
+            name: sum(piece.nbytes for piece in (part if isinstance(part, list) else [part]))
+            for name, part in arrays.items()
+        }
         in_file = 0 if store.base.flags.writeable else store.base.nbytes
-        in_file += sum(sizes[name] for name in self.mapped(meta) & sizes.keys() - {"vectors"} if not arrays[name].flags.writeable)
+        in_file += sum(
+            sizes[name] for name in self.mapped(meta) & sizes.keys() - {"vectors"} if not arrays[name].flags.writeable
+        )
         calibration = layout and layout.calibration
         notes = []
         if calibration and "random" in calibration.basis:

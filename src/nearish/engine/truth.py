@@ -1,5 +1,7 @@
 """Exact answers over any rows of a store, without a structure that has to be kept."""
 
+from functools import partial
+
 import numpy as np
 
 from nearish.codecs.store import Store
@@ -24,7 +26,7 @@ def exact_answers(store: Store, rows: Array, questions: list[Question], job: Job
         tiles = Exact.of(store, chunk, quiet)
         for number, (queries, without, k) in enumerate(questions):
             plan = Plan.of(tiles, store, k, tiles.knobs(0, k, 0))
-            plan.fallback = lambda chunk=chunk, k=k: Plan.scoring(store, chunk, k)  # type: ignore[misc]
+            plan.fallback = partial(Plan.scoring, store, chunk, k)
             found[number].append(plan.answer(queries, without, quiet)[:2])
             job.report("Finding true neighbours", done * len(questions) + number + 1, len(chunks) * len(questions))
     return [_merge(parts) for parts in found]

@@ -22,7 +22,9 @@ SPECIAL = {
 def warm_up(kinds: Iterable[str], job: Job) -> None:
     wanted = set(kinds)
     names = [module.name for module in pkgutil.iter_modules(kernels.__path__)]
-    modules = [importlib.import_module(f"{kernels.__name__}.{name}") for name in names if SPECIAL.get(name, wanted) & wanted]
+    modules = [
+        importlib.import_module(f"{kernels.__name__}.{name}") for name in names if SPECIAL.get(name, wanted) & wanted
+    ]
     found = {id(value): value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
     for done, kernel in enumerate(found.values()):
         kernel.unchecked  # noqa: B018 (reading it compiles it)

@@ -147,12 +147,10 @@ def search_layers(
 
 
 @kernel
-def explore_layers(
-    g: Layers, r: Request, s: Scratch, layer: int, nodes: I32, count: int, out: I32, width: int
-) -> None:
+def explore_layers(g: Layers, r: Request, s: Scratch, layer: int, nodes: I32, count: int, out: I32, width: int) -> None:
     """Search a layer for each node. List the r.k nearest, then the nodes expanded on the way, then −1."""
     for i in range(count):
-        q = lay_out(s.arena, r.space.width, 1, 0)
+        q = lay_out(s.arena, r.stride, r.space.width, 1, 0)
         pose(r, q, s, nodes[i])
         _search_layer(g, r, q, s, layer, r.k)
         for j in range(width):

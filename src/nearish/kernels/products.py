@@ -7,7 +7,7 @@ from nearish.kernels.bytes import ROUNDING, Projection, project_point
 from nearish.kernels.lists import RUN, Lists, code_start, next_turn, place_residual
 from nearish.kernels.nibbles import BLOCK, MIDDLE, lower_bounds, store_table
 from nearish.kernels.pools import cheapest
-from nearish.kernels.query import UNUSABLE, Query, Request, as_query, offer_all
+from nearish.kernels.query import QUERY_HEADER, UNUSABLE, Query, Request, as_query, offer_all
 from nearish.kernels.scratch import Scratch
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored, fetch, rescale
@@ -145,7 +145,10 @@ def search_products(
         home, visit = turn % lists.count, visits.heads[turn]
         visits.heads[turn], stop = 0, lists.starts[home] + lists.sizes[home]
         while visit:
-            q = as_query(s.arena + visits.queries[visit - 1] * r.stride)
+            q, later = as_query(s.arena + visits.queries[visit - 1] * r.stride), visits.nexts[visit - 1]
+            if later:
+                waiting = s.arena + visits.queries[later - 1] * r.stride
+                fetch(waiting, QUERY_HEADER + 1024)  # and the start of its tables
             q.base = visits.costs[visit - 1] - index.inverted.lifts[home]
             q.doubt = f32(2) * r.sigmas * v.sqrt(index.noise**2 * v.fmax(q.base, 0) + q.blur)
             for start in range(lists.starts[home], stop, RUN):
@@ -155,5 +158,5 @@ def search_products(
                 else:
                     _byte_lower_bounds(lists, q, start, size, s.floats)
                 offer_all(r, q, s, lists.rows + start, s.floats, size)
-            visit = visits.nexts[visit - 1]
+            visit = later
     return finish_all(r, s, count, rows, distances, reports)

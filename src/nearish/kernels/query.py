@@ -101,18 +101,19 @@ QUERY_HEADER = 256
 
 def query_bytes(width: int, k: int, room: int, codes: int) -> int:
     """The size of a `Query` with its buffers. An odd number of cache lines spreads a batch over the cache's sets."""
-    return (QUERY_HEADER + 8 * width + 8 * (room + 64) + 8 * (k + 64) + codes + 63) // 64 * 64 | 64
+    return (QUERY_HEADER + codes + 64 + 8 * width + 8 * (room + 64) + 8 * (k + 64) + 63) // 64 * 64 | 64
 
 
 @routine
-def lay_out(at: U8, width: int, k: int, room: int) -> Query:
+def lay_out(at: U8, stride: int, width: int, k: int, room: int) -> Query:
+    """A new query in `stride` bytes. Its codes follow its fields, and its other buffers come last."""
     q = as_query(at)
-    q.vector = as_f32(at + QUERY_HEADER)
+    q.codes = at + QUERY_HEADER
+    q.vector = as_f32(at + (stride - 8 * width - 8 * (room + 64) - 8 * (k + 64) & ~63))
     q.point = q.vector + width
     q.values = q.point + width
     q.rows = as_i32(q.values + room + 64)
     q.best = as_i64(q.rows + room + 64)
-    q.codes = at + QUERY_HEADER + 8 * width + 8 * (room + 64) + 8 * ((k + 64) & ~7)
     q.size = q.found = q.without_size = q.offered = q.admitted = q.work = q.scored = 0
     q.limit, q.bound, q.gave_up = v.imin(256 + 2 * k, room), FAR, False
     return q
@@ -148,7 +149,7 @@ def begin(r: Request, s: Scratch, at: U8, given: F32, offsets: I64, without: I32
     dim, given = stored.dim, given + i * stored.dim
     if not usable(given, dim, stored.metric, f32(LARGEST)):
         return False
-    q = lay_out(at, space.width, r.k, r.room)
+    q = lay_out(at, r.stride, space.width, r.k, r.room)
     if offsets:
         q.without, q.without_size = without + offsets[i], offsets[i + 1] - offsets[i]
     vector = q.vector
@@ -206,9 +207,8 @@ def score_rows(r: Request, q: Query, rows: I32, count: int) -> None:
             fetch_row(stored, rows[i + ahead])
         if i >= 0:
             key = to_key(score(stored, stored.metric, q.vector, rows[i]), rows[i])
-            if q.found < r.k or key < q.best[0]:
-                if q.without_size == 0 or not left_out(q, rows[i]):
-                    q.found = keep_smallest(q.best, q.found, r.k, key)
+            if (q.found < r.k or key < q.best[0]) and (q.without_size == 0 or not left_out(q, rows[i])):
+                q.found = keep_smallest(q.best, q.found, r.k, key)
     q.scored += count
     if q.found == r.k:
         cost = q.gain * key_value(q.best[0])

@@ -73,7 +73,9 @@ def _bfloat16(x: float) -> int:
 
 
 @routine
-def _encode_edge(g: Graph, block: U8, slot: int, source: F32, target: F32, gap: float, climb: float, local: bool) -> None:
+def _encode_edge(
+    g: Graph, block: U8, slot: int, source: F32, target: F32, gap: float, climb: float, local: bool
+) -> None:
     """The estimate is exact for a query at either end of the edge. `climb` is the cost's rise beyond the gap."""
     spread, lean = v.splat(0), v.splat(0)
     for i in range(0, g.bits, 16):

@@ -206,7 +206,7 @@ def assign(centroids: Lists, s: Scratch, stride: int, points: F32, width: int, c
     for first in range(0, count, GROUP):
         size = v.imin(GROUP, count - first)
         for i in range(size):
-            lay_out(s.arena + i * stride, width, 1, 0).point = points + (first + i) * width
+            lay_out(s.arena + i * stride, stride, width, 1, 0).point = points + (first + i) * width
         _centroid_costs(centroids, s, stride, 0, size)
         for i in range(size):
             out[first + i] = cheapest(s.floats + i * COSTS, centroids.sizes[0])

@@ -218,7 +218,7 @@ def search_graph(
 def explore_graph(g: Graph, r: Request, s: Scratch, nodes: I32, count: int, out: I32, width: int) -> None:
     """Walk towards each node, and list up to `width` of the nodes expanded, with −1 after them."""
     for i in range(count):
-        q = lay_out(s.arena, r.space.width, 1, 0)
+        q = lay_out(s.arena, r.stride, r.space.width, 1, 0)
         pose(r, q, s, nodes[i])
         walk(g, r, q, s)
         for j in range(width):

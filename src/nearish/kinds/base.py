@@ -145,8 +145,9 @@ class Structure(ABC):
         """About how many nanoseconds a unit of the work that the kernel reports takes."""
 
     @classmethod
-    def check_options(cls, options: Mapping[str, Any], dim: int) -> None:  # noqa: B027
+    def check_options(cls, options: Mapping[str, Any], dim: int) -> None:
         """Refuse options that are each in range but do not go together."""
+        return
 
     def chosen_knobs(self, effort: float, k: int, miss: float) -> Knobs:
         """How to search with the user's `effort`."""

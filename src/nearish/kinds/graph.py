@@ -15,7 +15,7 @@ import numpy as np
 from nearish.codecs.space import byte_projection, panels, place, principal_axes, random_rotation
 from nearish.codecs.store import Store
 from nearish.jobs import Job
-from nearish.kernels import records
+from nearish.kernels import records as layout
 from nearish.kernels.bytes import FOOTER, Codes, Projection, encode_codes
 from nearish.kernels.nibbles import BLOCK
 from nearish.kernels.scratch import Scratch, scratch
@@ -130,7 +130,7 @@ class Graph(Structure):
 
     @property
     def block_bytes(self) -> int:
-        return records.SIGNS + BLOCK * self.bits // 8
+        return layout.SIGNS + BLOCK * self.bits // 8
 
     @property
     def stride(self) -> int:
@@ -141,9 +141,9 @@ class Graph(Structure):
         return self.records[: self.count, self.own : self.own + 4 * self.degree].view(np.int32)
 
     @cached_property
-    def struct(self) -> records.Graph:
+    def struct(self) -> layout.Graph:
         coarse = Codes(data=self.records, stride=self.stride, size=self.own, dim=self.dim)
-        return records.Graph(
+        return layout.Graph(
             records=self.records,
             stride=self.stride,
             own=self.own,
@@ -169,7 +169,7 @@ class Graph(Structure):
             rows = slice(self.count + start, self.count + stop)
             graph.targets[rows] = -1
             for at in range(blocks, self.stride, self.block_bytes):
-                graph.records[rows, at : at + records.SIGNS].view(np.int32)[...] = records.NO_EDGE
+                graph.records[rows, at : at + layout.SIGNS].view(np.int32)[...] = layout.NO_EDGE
             if self.axes is None:
                 encode_codes(codes, store.struct, self.space, scratch(), rows.start, rows.stop)
 
@@ -177,12 +177,12 @@ class Graph(Structure):
         return graph
 
     def _project(self, store: Store, start: int, stop: int, cache: Array | None) -> None:
-        records.project_nodes(self.struct, store.struct, self.space, scratch(), start, stop, cache)
+        layout.project_nodes(self.struct, store.struct, self.space, scratch(), start, stop, cache)
 
     def _rooted_at(self, store: Store, nodes: Array) -> Self:
         roots = np.resize(nodes, round_up(len(nodes), BLOCK)).astype(np.int32)
         graph = replace(self, roots=roots, root_blocks=allocate(len(roots) // BLOCK * self.block_bytes, np.uint8))
-        records.write_roots(graph.struct, store.struct, self.space, scratch())
+        layout.write_roots(graph.struct, store.struct, self.space, scratch())
         return graph
 
     def _linker(self, store: Store, job: Job, cache: Array | None, undo: ExitStack | None = None) -> Linker:
@@ -190,9 +190,9 @@ class Graph(Structure):
         rule = pruner(store, self.space, struct.codes, exact=self.axes is not None, pool=POOL, alpha=1, loosest=8)
 
         def write(memory: Scratch, nodes: Array, targets: Array) -> None:
-            records.write_edges(struct, rule, memory, nodes, len(nodes), targets, cache)
+            layout.write_edges(struct, rule, memory, nodes, len(nodes), targets, cache)
 
-        return Linker(self.targets, None, rule, write, self.capacity, self.space.width, job, undo)
+        return Linker(self.targets, None, rule, write, self.capacity, job, undo)
 
     def _choose(self, store: Store, linker: Linker, nodes: Array, how: Pass, stage: str = "") -> Array:
         hops = how.hops * self.degree // BLOCK
@@ -219,7 +219,7 @@ class Graph(Structure):
 
     @classmethod
     def restore(cls, state: State, store: Store) -> Self:
-        parts = {
+        parts: State = {
             "space": Space.restore(state["space"]),
             "projection": state["projection"] and Projection.restore(state["projection"]),
             "twins": TwinTable.restore(state["twins"]),

@@ -96,7 +96,9 @@ class Layered(Structure):
     @cached_property
     def struct(self) -> Layers:
         edges = [
-            Edges(targets=layer.targets, stride=layer.targets.shape[1], degree=layer.targets.shape[1], places=layer.places)
+            Edges(
+                targets=layer.targets, stride=layer.targets.shape[1], degree=layer.targets.shape[1], places=layer.places
+            )
             for layer in self.layers
         ]
         size = self.codes.shape[1]
@@ -119,7 +121,7 @@ class Layered(Structure):
         def write(_: Scratch, nodes: Array, targets: Array) -> None:
             layer.targets[nodes if layer.places is None else layer.places[nodes]] = targets
 
-        return Linker(layer.targets[: layer.size], layer.places, rule, write, self.capacity, self.space.width, job, undo)
+        return Linker(layer.targets[: layer.size], layer.places, rule, write, self.capacity, job, undo)
 
     def _choose(self, store: Store, linker: Linker, level: int, nodes: Array, stage: str = "") -> Array:
         beam = self.settings["beam"]
@@ -133,9 +135,16 @@ class Layered(Structure):
         return linker.choose(nodes, explore, width, self.settings["degree"], stage)
 
     def _insert(
-        self, store: Store, rows: Array, levels: Array, alpha: float, present: int, job: Job, undo: ExitStack | None = None
+        self,
+        store: Store,
+        rows: Array,
+        levels: Array,
+        alpha: float,
+        present: int,
+        job: Job,
+        undo: ExitStack | None = None,
     ) -> Self:
-        """Link rows in among `present` nodes. With `undo` the graph is in use, and the rows may be twins of its nodes."""
+        """Link rows in among `present` nodes. With `undo` the graph is in use, and the rows may be twins of them."""
         linkers = [self._linker(store, n, alpha, Job(job.threads), undo) for n in range(len(self.layers))]
         degree, twins, done = self.settings["degree"], self.twins, 0
         for batch in batches(rows, present, GROWTH if present == 1 else 0.02):

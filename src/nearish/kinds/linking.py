@@ -17,7 +17,6 @@ from nearish.kernels import links
 from nearish.kernels.bytes import Codes
 from nearish.kernels.links import Edges, Pruner
 from nearish.kernels.nodes import Twins
-from nearish.kernels.query import query_bytes
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
 from nearish.kinds.base import State, require
@@ -25,6 +24,8 @@ from nearish.memory import Array
 
 Explore = Callable[[Scratch, Array, Array], object]
 """Fills a row of candidates for each of some nodes."""
+
+EXPLORER = 1 << 18  # bytes that hold any one query
 
 
 def pruner(store: Store, space: Space, codes: Codes, *, exact: bool, pool: int, alpha: float, loosest: float) -> Pruner:
@@ -102,17 +103,18 @@ class Linker:
     pruner: Pruner
     write: Callable[[Scratch, Array, Array], object]  # gives some nodes new targets
     capacity: int
-    width: int
     job: Job
     undo: ExitStack | None = None  # for a graph that is being searched
 
     def _edges(self) -> Edges:
         first = self.targets[0] if len(self.targets) else None
-        return Edges(targets=first, stride=self.targets.strides[0] // 4, degree=self.targets.shape[1], places=self.places)
+        return Edges(
+            targets=first, stride=self.targets.strides[0] // 4, degree=self.targets.shape[1], places=self.places
+        )
 
     def scratch(self) -> Scratch:
         anchors = (self.targets.shape[1] + 1) * self.pruner.anchor_bytes
-        return scratch(self.capacity, max(anchors, query_bytes(self.width, 1, 0, self.width + 128)))
+        return scratch(self.capacity, max(anchors, EXPLORER))
 
     def _lists(self, nodes: Array) -> Array:
         return np.ascontiguousarray(self.targets[nodes if self.places is None else self.places[nodes]])

@@ -18,7 +18,7 @@ Encode = Callable[[Lists, Array, Array, Array], object]
 
 
 def whole_blocks(sizes: Array) -> Array:
-    return -(-sizes // BLOCK) * BLOCK
+    return (sizes + BLOCK - 1).astype(np.int32) & -BLOCK
 
 
 def runs(starts: Array, sizes: Array) -> Array:

@@ -65,7 +65,9 @@ class Partition:
             return means
 
         # What matters is a list's best row, so a list whose costs vary more is worth probing sooner (Bruch et al.).
-        variances = mean((biases - mean(biases)[homes]) ** 2) + 4 * mean(_squares(points - centroids[homes])) / store.dim
+        variances = (
+            mean((biases - mean(biases)[homes]) ** 2) + 4 * mean(_squares(points - centroids[homes])) / store.dim
+        )
         lifts = mean(biases) - OPTIMISM * np.sqrt(variances) - _squares(centroids)
         return cls(centroids, lifts.astype(np.float32), store.dim)
 

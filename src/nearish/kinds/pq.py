@@ -12,8 +12,6 @@ from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from nearish.codecs.products import train_products
 from nearish.codecs.space import byte_projection, directions, place
 from nearish.codecs.store import Store
@@ -87,7 +85,7 @@ class IvfPq(Ivf):
     def restore(cls, state: State, store: Store) -> Self:
         book, rotation = Codebook.restore(state["book"]), Projection.restore(state["rotation"])
         restored = cls(*cls._restore_lists(state, store), book, rotation, state["noise"], state["subspaces"])
-        require(np.shape(book.words) == (book.subspaces, book.span, book.entries))
+        require(state["book"]["words"].shape == (book.subspaces, book.span, book.entries))
         require(restored.shelves.struct.size * 8 == book.subspaces * restored.options["bits"])
         return restored
 

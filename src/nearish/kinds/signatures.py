@@ -107,7 +107,7 @@ class SignatureScan(Structure):
         return Knobs(effort, sigmas=4)
 
     def efforts(self, k: int) -> list[float]:
-        return np.unique(np.linspace(0, 0.6 * self.planes.bits, 40).round()).tolist()
+        return sorted({round(0.6 * self.planes.bits * step / 40) for step in range(41)})
 
     def code_bytes(self) -> int:
         return 32 * self.shelves.struct.size

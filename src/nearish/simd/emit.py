@@ -1,7 +1,7 @@
 """The 64-byte vector types, and the helpers that write operations on them as LLVM IR."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from llvmlite import ir
 from numba import types
@@ -31,13 +31,15 @@ register_model(VectorType)(
 
 
 class _Vector:
-    """Arithmetic takes a vector or a scalar on the right. A comparison gives a mask: an int with a bit for each lane."""
+    """Arithmetic takes a vector or a scalar on the right. A comparison gives a mask: an int with a bit a lane."""
 
-    __add__: Callable[[Self, Self | float], Self]
-    __sub__: Callable[[Self, Self | float], Self]
-    __mul__: Callable[[Self, Self | float], Self]
-    __lt__: Callable[[Self, Self | float], int]
-    __le__: Callable[[Self, Self | float], int]
+    if TYPE_CHECKING:
+
+        def __add__(self, other: Self | float) -> Self: ...
+        def __sub__(self, other: Self | float) -> Self: ...
+        def __mul__(self, other: Self | float) -> Self: ...
+        def __lt__(self, other: Self | float) -> int: ...
+        def __le__(self, other: Self | float) -> int: ...
 
 
 class Floats(_Vector):

@@ -78,7 +78,7 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
                 draft.unlink(missing_ok=True)
 
 
-def _signature(function: Callable[..., Any]) -> Any:
+def signature_of(function: Callable[..., Any]) -> Any:
     kinds = {name: numba_type(annotation) for name, annotation in function.__annotations__.items()}
     return signature(kinds.pop("return"), *kinds.values())
 
@@ -101,7 +101,9 @@ compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)(_Lowerin
 class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        passes.passes = [(_Lowering if step is typed_passes.NativeLowering else step, name) for step, name in passes.passes]
+        passes.passes = [
+            (_Lowering if step is typed_passes.NativeLowering else step, name) for step, name in passes.passes
+        ]
         passes.finalize()
         return [passes]
 
@@ -109,7 +111,7 @@ class _Compiler(compiler.CompilerBase):  # type: ignore[misc]
 class _Routine(registry.CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, args: Any, kws: Any) -> Any:
         if not self.overloads:
-            self.compile(_signature(self.py_func))
+            self.compile(signature_of(self.py_func))
             self.disable_compile()
         return super().get_call_template(args, kws)
 
@@ -129,14 +131,15 @@ class Kernel(Generic[Result]):
     """A compiled function that Python calls, without the GIL. Arrays go in as pointers."""
 
     def __init__(self, function: Callable[..., Result]) -> None:
-        self.function, self.signature = function, _signature(function)
+        self.function, self.signature = function, signature_of(function)
         self.__doc__ = function.__doc__
 
     @cached_property
     def unchecked(self) -> Callable[..., Result]:
         """The machine code itself, for hot paths that have made sure of their arrays' types."""
         self.dispatcher = registry.CPUDispatcher(self.function, targetoptions=dict(_OPTIONS), pipeline_class=_Compiler)
-        self.dispatcher._cache = _Cache(self.function)
+        if self.function.__module__.startswith("nearish.kernels."):  # the sources that the cache is stamped with
+            self.dispatcher._cache = _Cache(self.function)
         return cast(Callable[..., Result], self.dispatcher.compile(self.signature))
 
     def __call__(self, *args: Any) -> Result:

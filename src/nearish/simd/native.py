@@ -59,7 +59,9 @@ def _dot4(b: Builder, sums: Value, x: Value, y: Value) -> Value:
     if TARGET == "avx512":
         return call(b, "llvm.x86.avx512.vpdpbusd.512", INTS, *operands)
     if TARGET == "neon":
-        return by_parts(b, 4, lambda *parts: call(b, "llvm.aarch64.neon.sdot.v4i32.v16i8", V(i32, 4), *parts), *operands)
+        return by_parts(
+            b, 4, lambda *parts: call(b, "llvm.aarch64.neon.sdot.v4i32.v16i8", V(i32, 4), *parts), *operands
+        )
     return b.add(sums, _pair_sums(b, _pair_products(b, x, y)))
 
 
@@ -124,7 +126,7 @@ def _store_selected(b: Builder, at: Value, mask: Value, x: Value) -> None:
     if TARGET == "avx512":
         write(b, at, call(b, "llvm.x86.avx512.mask.compress.v16i32", INTS, x, x, to_flags(b, mask)))
     elif TARGET == "avx2":
-        orders = bytearray(i for bits in range(256) for i in sorted(range(8), key=lambda i, on=bits: ~on >> i & 1))
+        orders = bytearray(i for bits in range(256) for on in (1, 0) for i in range(8) if bits >> i & 1 == on)
         table = b.module.globals.get("selection_orders") or cgutils.global_constant(
             b, "selection_orders", ir.Constant(ir.ArrayType(i8, len(orders)), orders)
         )

@@ -7,7 +7,7 @@ nanoseconds an argument, and no property of an array (its shape, whether it is w
 import operator
 import struct
 from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Protocol, Self, TypeVar, get_args, get_origin
 
 import numpy as np
 from llvmlite import ir
@@ -32,12 +32,13 @@ BYTE, WORD = ir.IntType(8), ir.IntType(64)
 FIELD = 8  # every field of a struct takes this many bytes
 
 
-class Ptr(Generic[T]):
+class Ptr(Protocol[T]):
     """What a kernel may do with a pointer. It is false when null, which is how `None` arrives."""
 
-    __getitem__: Callable[["Ptr[T]", int], T]
-    __setitem__: Callable[["Ptr[T]", int, T], None]
-    __add__: Callable[["Ptr[T]", int], "Ptr[T]"]
+    def __getitem__(self, at: int) -> T: ...
+    def __setitem__(self, at: int, value: T) -> None: ...
+    def __add__(self, step: int) -> Self: ...
+    def __bool__(self) -> bool: ...
 
 
 F32 = Annotated[Ptr[float], np.float32]
@@ -72,7 +73,7 @@ def numba_type(annotation: Any) -> Any:
     if get_origin(annotation) is tuple:
         return types.Tuple([numba_type(part) for part in get_args(annotation)])
     scalars = {int: types.int64, float: types.float32, bool: types.boolean, None: types.none}
-    return scalars[annotation] if annotation in scalars else annotation.numba_type
+    return getattr(annotation, "numba_type", None) or scalars[annotation]
 
 
 def checked(array: Any, pointer: PointerType) -> Any:
@@ -93,7 +94,10 @@ class Struct:
     fields: ClassVar[dict[str, Any]] = {}
     mutable: ClassVar[bool] = False
     numba_type: ClassVar[StructType]
-    __add__: Callable[[Self, int], Self]
+
+    if TYPE_CHECKING:
+
+        def __add__(self, step: int) -> Self: ...
 
     def __init_subclass__(cls, mutable: bool = False) -> None:
         cls.fields = cls.fields | {name: numba_type(kind) for name, kind in cls.__annotations__.items()}
@@ -210,7 +214,9 @@ templates.infer_getattr(_Fields)
 lower_getattr_generic(StructType)(_get_field)
 lower_setattr_generic(StructType)(_set_field)
 lower_cast(StructType, StructType)(lambda context, builder, source, target, value: value)
-type_operator(bool, lambda *args: signature(types.boolean, *args) if args and isinstance(args[0], PointerType) else None)
+type_operator(
+    bool, lambda *args: signature(types.boolean, *args) if args and isinstance(args[0], PointerType) else None
+)
 lower_builtin(bool, PointerType)(lambda context, builder, typed, values: cgutils.is_not_null(builder, values[0]))
 for _symbol in (operator.add, operator.iadd):
     type_operator(_symbol, _type_advance)

@@ -109,7 +109,9 @@ splat_int: Callable[[int], Ints] = op(Ints, int)(lambda b, x: spread(b, b.trunc(
 to_floats: Callable[[Ints], Floats] = op(Floats, Ints)(lambda b, x: b.sitofp(x, FLOATS))
 rounded: Callable[[Floats], Ints] = op(Ints, Floats)(_round)  # for magnitudes under 2²²
 lane: Callable[[Ints, int], int] = op(int, Ints, int)(lambda b, x, i: b.sext(b.extract_element(x, i), i64))
-flip_top_bits: Callable[[Ints], Ints] = op(Ints, Ints)(lambda b, x: b.xor(x, spread(b, i32(-0x7F7F7F80))))  # of each byte
+flip_top_bits: Callable[[Ints], Ints] = op(Ints, Ints)(
+    lambda b, x: b.xor(x, spread(b, i32(-0x7F7F7F80)))
+)  # of each byte
 # The two bfloat16 in each lane.
 high_half: Callable[[Ints], Floats] = op(Floats, Ints)(
     lambda b, x: b.bitcast(b.and_(x, spread(b, i32(-65536))), FLOATS)
