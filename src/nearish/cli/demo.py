@@ -11,7 +11,7 @@ from nearish.cli.options import AsJson
 from nearish.errors import InputError
 from nearish.lab.bench import held_out
 from nearish.lab.docstrings import Embedding, sentences
-from nearish.lab.timing import Searcher, by_recall, single_speed
+from nearish.lab.timing import by_recall, single_speed
 from nearish.lab.truth import Truth
 from nearish.progress import bars
 
@@ -54,9 +54,7 @@ def demo(
 
 
 def _race(index: nearish.Index, truth: Truth) -> list[dict[str, Any]]:
-    def scan(queries: Any, _: None) -> Any:
-        return index.search(queries, K, exact=True, threads=1).ids
-
+    scan = nearish.build(truth.vectors, metric=truth.metric, kind="exact")  # our fastest full scan, to be fair to it
     entrants = [(f"recall={recall}", by_recall(index, K), recall) for recall in (0.9, 0.95, 0.99)]
     return [
         {
@@ -64,7 +62,7 @@ def _race(index: nearish.Index, truth: Truth) -> list[dict[str, Any]]:
             "recall": truth.recall(searcher.batch(truth.queries, setting)),
             "queries_a_second": single_speed(searcher, truth.queries, setting),
         }
-        for name, searcher, setting in [*entrants, ("full scan", Searcher([[None]], scan, scan), None)]
+        for name, searcher, setting in [*entrants, ("full scan", by_recall(scan, K), 1.0)]
     ]
 
 
