@@ -1,14 +1,16 @@
 """What `kind="auto"` picks, and whether a kind fits in `memory`."""
 
+import math
 from typing import NamedTuple
 
 from nearish.codecs.store import row_bytes
-from nearish.engine.probes import Probes
 from nearish.engine.settings import Settings
 from nearish.errors import InputError
+from nearish.kinds import KINDS
 from nearish.memory import round_up
 
 SCANNED_BYTES = 400_000  # a scan of this many bytes stays in cache, and takes about as long as a walk
+FRUGAL = ("graph", "ivf", "ivfpq")  # from the fastest to the smallest
 
 
 class Choice(NamedTuple):
@@ -16,32 +18,56 @@ class Choice(NamedTuple):
     why: str
 
 
-def is_small(settings: Settings, count: int) -> bool:
-    return count < 2048 or count * round_up(settings.dim, 16) <= SCANNED_BYTES
+def _bytes(kind: str, settings: Settings, count: int) -> int:
+    """About what an index holds in memory while it serves."""
+    structure, dim = KINDS[kind], settings.dim
+    shared = row_bytes(dim, settings.precision) + round_up(dim, 64) // 8 + 12  # the vector and its signature
+    return int(count * (structure.bytes_a_row(dim, settings.options) + (0 if structure.MAPS_VECTORS else shared)))
 
 
-def _bytes_a_row(kind: str, dim: int) -> float:
-    """About what a kind holds in memory for a row, besides its stored vector."""
-    return {"graph": dim + 76 + 256 + 4 * min(round_up(dim, 64), 384), "ivf": 1.1 * (dim + 32), "ivfpq": dim / 4 + 20}[
-        kind
-    ]
+def _fits(kind: str, settings: Settings, count: int) -> bool:
+    return settings.memory is None or _bytes(kind, settings, count) <= settings.memory
 
 
-def choose(settings: Settings, count: int, probes: Probes) -> Choice:
-    """The kind for more rows than `is_small`."""
-    dimension = probes.hardness(settings.metric)
-    wanted = ["graph", "ivf", "ivfpq"]
-    why = f"a graph is fastest for {count:,} rows"
-    if dimension:
-        why += f" of intrinsic dimension {dimension:.0f}"
-    if settings.memory is None:
-        return Choice(wanted[0], why)
-    for kind in wanted:
-        needed = count * (
-            _bytes_a_row(kind, settings.dim) + (kind != "ivfpq") * row_bytes(settings.dim, settings.precision)
-        )
-        if needed <= settings.memory:
-            return Choice(
-                kind, why if kind == wanted[0] else f"it is the fastest kind that fits in {settings.memory:,} bytes"
-            )
-    raise InputError(f"{count:,} rows need about {needed:,.0f} bytes, but memory is {settings.memory:,}; allow more")
+def _refuse(kind: str, settings: Settings, count: int) -> InputError:
+    advice = "allow more" if kind == FRUGAL[-1] else f"allow more, or use kind={FRUGAL[-1]!r}"
+    needed = _bytes(kind, settings, count)
+    return InputError(
+        f"{count:,} rows as {kind} need about {needed:,} bytes, but memory is {settings.memory:,}; {advice}"
+    )
+
+
+def evident(settings: Settings, count: int) -> Choice | None:
+    """The kind, if it takes no measurement to tell."""
+    if settings.kind != "auto":
+        if not _fits(settings.kind, settings, count):
+            raise _refuse(settings.kind, settings, count)
+        return Choice(settings.kind, "it was asked for")
+    if not _fits(FRUGAL[-1], settings, count):
+        raise _refuse(FRUGAL[-1], settings, count)
+    if _fits("exact", settings, count):
+        if settings.recall == 1:
+            return Choice("exact", "only a full scan has recall 1")
+        if count < 2048 or count * round_up(settings.dim, 16) <= SCANNED_BYTES:
+            return Choice("exact", f"a full scan of {count:,} rows is as fast as any index")
+    return None
+
+
+def _too_hard_for_a_graph(hardness: float, recall: float, count: int) -> bool:
+    """Whether a walk would cost more than scanning codes. A hop costs about what 100 rows of a scan do."""
+    hops = 5 * math.exp(hardness / 7) * (0.05 / max(1 - recall, 1e-3)) ** 0.6
+    return hardness > 30 and 100 * hops > count
+
+
+def measured(settings: Settings, count: int, hardness: float, unequal_lengths: bool) -> Choice:
+    if unequal_lengths:
+        best = Choice("ivfpq", "under dot with items of unequal length, lists are faster than a graph")
+    elif _too_hard_for_a_graph(hardness, settings.recall, count):
+        best = Choice("ivfpq", f"at intrinsic dimension {hardness:.0f} a graph would visit too many of {count:,} rows")
+    else:
+        measure = "" if settings.metric == "dot" else f" of intrinsic dimension {hardness:.0f}"
+        best = Choice("graph", f"a graph is fastest for {count:,} rows{measure} at recall {settings.recall:g}")
+    if _fits(best.kind, settings, count):
+        return best
+    kind = next(kind for kind in FRUGAL if _fits(kind, settings, count))
+    return Choice(kind, f"{best.kind} would not fit in {settings.memory:,} bytes of memory")

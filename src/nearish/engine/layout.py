@@ -8,8 +8,8 @@ import numpy as np
 
 from nearish.codecs.store import Store
 from nearish.engine.calibration import Calibration, score_cost
-from nearish.engine.choice import Choice, choose, is_small
-from nearish.engine.probes import MOST, Census, Probes, rows_to_hold_out
+from nearish.engine.choice import Choice, evident, measured
+from nearish.engine.probes import MOST, Census, Probes, rows_to_hold_out, unequal_lengths
 from nearish.engine.selection import Selection
 from nearish.engine.settings import Settings
 from nearish.jobs import Job
@@ -45,12 +45,8 @@ class Layout:
 
     @classmethod
     def build(cls, settings: Settings, store: Store, queries: Array | None, job: Job) -> Self:
-        rows, choice = np.arange(store.count, dtype=np.int32), Choice(settings.kind, "it was asked for")
-        if settings.kind == "auto" and settings.recall == 1:
-            choice = Choice("exact", "only a full scan has recall 1")
-        elif settings.kind == "auto" and is_small(settings, store.count):
-            choice = Choice("exact", f"a full scan of {store.count:,} rows is as fast as any index")
-        if choice.kind == "exact":
+        rows, choice = np.arange(store.count, dtype=np.int32), evident(settings, store.count)
+        if choice and choice.kind == "exact":
             return cls(choice, Exact.of(store, rows, job), None, None, store.count)
 
         census, (training, measuring) = (
@@ -59,8 +55,8 @@ class Layout:
         )
         present, held = census.divided(holding := rows_to_hold_out(census, measuring))
         probes = Probes.draw(store, present, held if holding else None, measuring, settings.seed, job)
-        if choice.kind == "auto":
-            choice = choose(settings, store.count, probes)
+        hardness, unequal = probes.hardness(store.metric), unequal_lengths(store, census)
+        choice = choice or measured(settings, store.count, hardness, unequal)
         typical = queries if training is None else training
         if typical is None and store.metric == "dot":
             typical = store.vectors(census.distinct()[:SAMPLE])
@@ -72,9 +68,9 @@ class Layout:
             training=present.distinct(),
             distinct=census.first_of_each(),
             queries=typical,
-            two_towers=training is not None,
+            two_towers=unequal and training is not None,
             neighbours=probes.neighbours,
-            hardness=probes.hardness(store.metric),
+            hardness=hardness,
         )
         structure = KINDS[choice.kind].build(materials)
         layout = cls(choice, structure, SignatureScan.build(materials), None, store.count)

@@ -91,7 +91,8 @@ class Planner:
         advice = far._replace(effort=max(near.effort, far.effort), hard_effort=max(near.hard_effort, far.hard_effort))
         scan = min(scan_cost(self.store, len(self.selection)), self._scoring_cost())
         if isinstance(self.selection, Everything):
-            return self._walking(advice, max(2 * scan, PATIENCE))
+            patience = max(2 * scan, PATIENCE)
+            return self._walking(advice, patience) if advice.cost < patience else self._scanning()
         # Under dot, edges lead to the longest items, which a filter may not want.
         if advice.cost > 0.7 * scan or self.store.metric == "dot":
             return self._scanning()

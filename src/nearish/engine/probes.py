@@ -78,7 +78,7 @@ class Probes:
             rows, offsets = held.distinct(), np.zeros(len(held.firsts), np.int64)
         stored = store.vectors(rows)
         # Items of unequal length under dot usually come from one tower, and the queries from another, unknown one.
-        strays = rng.standard_normal((len(rows) // 4 if unequal_lengths(store, stored) else 0, store.dim), np.float32)
+        strays = rng.standard_normal((len(rows) // 4 if unequal_lengths(store, census) else 0, store.dim), np.float32)
         origins = np.concatenate([rows, np.full(len(given), GIVEN), np.full(len(strays), STRAY)])
         offsets = np.pad(offsets, (0, len(given) + len(strays)), "edge")
         order = rng.permutation(len(origins))
@@ -116,8 +116,10 @@ def rows_to_hold_out(census: Census, given: Array | None) -> int:
     return 0 if count < MOST // 2 or (given is not None and len(given) >= ENOUGH) else count
 
 
-def unequal_lengths(store: Store, vectors: Array) -> bool:
-    if store.metric != "dot" or not len(vectors):
+def unequal_lengths(store: Store, census: Census) -> bool:
+    """Whether inner products rank the rows otherwise than cosines would."""
+    if store.metric != "dot":
         return False
+    vectors = store.vectors(census.distinct()[:2000])
     short, long = np.quantile(np.linalg.norm(vectors, axis=1), [0.02, 0.98])
     return bool(long > 1.05 * short)

@@ -46,7 +46,7 @@ class Materials:
     training: Array  # distinct rows in random order. Any that recall is measured with come last.
     distinct: Array  # for each row, the first row with the same vector
     queries: Array | None  # typical queries, under dot
-    two_towers: bool  # whether those came from the user
+    two_towers: bool  # whether those came from the user, for items of unequal length
     neighbours: Array  # for some typical queries, the nearest rows in order
     hardness: float  # the data's local intrinsic dimension
 
@@ -143,6 +143,11 @@ class Structure(ABC):
     @abstractmethod
     def work_cost(self) -> float:
         """About how many nanoseconds a unit of the work that the kernel reports takes."""
+
+    @classmethod
+    @abstractmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        """About the most that it will hold for each row."""
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any], dim: int) -> None:

@@ -1,6 +1,6 @@
 """`exact`: a full scan of bytes, with a bound on their rounding that no row can break, then the survivors exactly."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, Self
@@ -55,6 +55,10 @@ class Exact(Structure):
         rows = np.arange(self.count, store.count)
         shelves = with_tiles(self.shelves, store, self.space, rows, np.zeros(len(rows), np.int32), job)
         return type(self)(self.space, shelves, store.count)
+
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return round_up(dim, 16) + 16
 
     def state(self) -> State:
         return {"space": self.space.state(), "tiles": self.shelves.state(), "count": self.count}

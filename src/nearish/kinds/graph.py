@@ -4,7 +4,7 @@ Its effort sets the walk's slack, on a scale where it is roughly the number of n
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -207,6 +207,10 @@ class Graph(Structure):
         chosen = self._choose(store, linker, nodes, how, stage)
         linker.link(nodes, chosen, int(how.ranks * self.degree), f"{stage}, in reverse")
         return chosen
+
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return round_up(dim + FOOTER, 64) + int(options.get("degree", BLOCK)) * (8 + min(round_up(dim, 64), 384) / 8)
 
     def state(self) -> State:
         names = ("dim", "degree", "bits", "axes", "typical_cost", "hardness", "roots", "root_blocks")

@@ -1,7 +1,7 @@
 """`ivf`: k-means lists of byte tiles. Its effort is the number of lists probed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,6 +55,10 @@ class Ivf(Structure):
         rows = np.arange(self.count, store.count)
         homes = self.partition.homes(store, self.space, rows, job)
         return replace(self, shelves=self._with_rows(store, rows, homes, job), count=store.count)
+
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return 1.15 * (round_up(dim, 16) + 16)  # lists end in a partly empty block
 
     def state(self) -> State:
         parts = {"space": self.space.state(), "lists": self.shelves.state(), "lifts": self.partition.lifts}

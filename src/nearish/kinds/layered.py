@@ -1,7 +1,7 @@
 """`hnsw` and `vamana`: graphs that are searched with a beam (see `kernels.beam`). Their effort is its width."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -175,6 +175,10 @@ class Layered(Structure):
         rows = np.arange(self.count, store.count, dtype=np.int32)
         levels, alpha = self._levels(self.count, len(rows)), self.settings.get("alpha", 1.0)
         return self._with_rows(store, levels, job)._insert(store, rows, levels, alpha, self.count, job, undo)
+
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return round_up(dim + FOOTER, 64) + 8 * int(options.get("degree", 24)) + 16
 
     def state(self) -> State:
         layers = {

@@ -62,6 +62,10 @@ class HashTables(Structure):
         Job(1, job.progress).run(insert, store.count - self.count, "Hashing rows", 256)  # chains take rows in order
         return replace(self, buckets=buckets, count=store.count)
 
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return 5 * int(options["tables"])
+
     def state(self) -> State:
         buckets = self.buckets.state()
         return {"space": self.space.state(), "buckets": buckets | {"nexts": buckets["nexts"][: self.count]}}
@@ -110,6 +114,10 @@ class Lsh(SignatureScan):
     def check_options(cls, options: Mapping[str, Any], dim: int) -> None:
         if options.get("tables", 1) > 1 and options.get("bits", 1) > KEY_BITS:
             raise InputError(f"with several tables, bits must be at most {KEY_BITS}; got {options['bits']}")
+
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return (HashTables if options.get("tables", 1) > 1 else SignatureScan).bytes_a_row(dim, options)
 
     @classmethod
     def build(cls, materials: Materials) -> Any:

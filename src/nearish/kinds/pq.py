@@ -32,6 +32,11 @@ TRAINING_VALUES = 4_000_000
 MOST_SUBSPACES = 2 * LONGEST
 
 
+def _subspaces(dim: int, options: Mapping[str, Any]) -> int:
+    """By default, as many as give two bits a dimension."""
+    return int(options.get("subspaces", min(math.ceil(2 * dim / options.get("bits", 4)), MOST_SUBSPACES)))
+
+
 @dataclass(frozen=True)
 class IvfPq(Ivf):
     book: Codebook
@@ -58,7 +63,7 @@ class IvfPq(Ivf):
         space, store, job = materials.space(), materials.store, materials.job
         partition = Partition.train(materials, space, cls._lists(materials))
         bits = materials.options.get("bits", 4)
-        subspaces = materials.options.get("subspaces", min(-(-store.dim * 2 // bits), MOST_SUBSPACES))
+        subspaces = _subspaces(store.dim, materials.options)
         rows = materials.training[: min(TRAINING_VALUES // max(store.dim, 128), len(materials.training) * 3 // 4 + 1)]
         residuals = place(store, space, rows)[0] - partition.centroids[partition.homes(store, space, rows, Job(1))]
         unit = directions(residuals[:, : store.dim])
@@ -76,6 +81,10 @@ class IvfPq(Ivf):
             encode_products(self._products(lists), store.struct, self.space, scratch(), rows, homes, slots, len(rows))
 
         return self.shelves.with_rows(rows, homes, encode, job)
+
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return 1.08 * (_subspaces(dim, options) * int(options.get("bits", 4)) / 8 + 12)
 
     def state(self) -> State:
         codes = {"book": self.book.state(), "rotation": self.rotation.state()}

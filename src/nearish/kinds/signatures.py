@@ -1,7 +1,7 @@
 """Signatures of all rows in one list. They are the `lsh` kind's scan, and what every other kind falls back on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -76,6 +76,10 @@ class SignatureScan(Structure):
         shelves = Shelves.empty(self.shelves.centroids, self.shelves.struct.size).enlarged(np.array([len(rows)]))
         gather_codes(self.shelves.struct, rows, shelves.struct, 0, len(rows))
         return replace(self, shelves=shelves)
+
+    @classmethod
+    def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
+        return int(options.get("bits", round_up(dim, 64))) / 8 + 12
 
     def state(self) -> State:
         parts = {"space": self.space.state(), "planes": self.planes.state(), "signs": self.shelves.state()}
