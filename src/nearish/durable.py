@@ -27,7 +27,8 @@ class Home:
         self.path: Path = disk.resolve(path)
         self._lock = WriterLock(self.path) if write else None
         self._position: Position | None = None  # None when nothing is known, so that everything is read
-        self._appended: Position | None = None
+        self._before: Position | None = None  # the log's end without the write under way, and with it
+        self._after: Position | None = None
         self._began = 0.0
         self._replay_seconds = 0.0
         self._postponed = 1  # doubles with each fold that fails, so that a full disk is not tried at every write
@@ -85,29 +86,40 @@ class Home:
         self._position = end
         return state
 
+    def trusted(self, state: State, job: Job) -> State:
+        """`state`, or after a write that was cut short, the index as the disk has it.
+
+        The engine undoes its work when interrupted, but a second Ctrl-C can stop that too. Such a state must never be
+        folded over the only good copy.
+        """
+        return self.load(job) if self.writable and self._position is None else state
+
     def append(self, change: Change) -> None:
         """Put the change on disk. It counts only after `commit`."""
         if self._position is None or self._position.identity != file.identity(self.path):
             raise FileError(f"{self.path} was replaced while it was open for writing; save() this index, or reopen it")
         if not self._position.token:
             self._position = log.create(self.path, self._position.identity)
-        self._appended = log.append(self.path, self._position, *change.pack())
+        self._before = self._position
+        self._after = log.append(self.path, self._position, *change.pack())
+        self.forget()  # until the commit
         self._began = time.perf_counter()
 
     def roll_back(self) -> None:
-        if self._position and self._position.token:
-            log.roll_back(self.path, self._position)
+        if self._before:
+            log.roll_back(self.path, self._before)
+        self._before = None
 
     def commit(self) -> None:
-        assert self._appended
+        assert self._after
+        self._before = None  # from here on the record may count, so it stays
         self._replay_seconds += time.perf_counter() - self._began
         try:
-            log.commit(self.path, self._appended)
+            log.commit(self.path, self._after)
         except FileError as error:
             self.release()
-            self.forget()
             raise FileError(f"{error}. The disk may or may not have the write; open the file again to see") from error
-        self._position = self._appended
+        self._position = self._after
 
     def store(self, state: State, job: Job) -> bool:
         """Make the file hold `state` and drop the log. Returns whether some of it is better mapped from there."""
@@ -146,6 +158,7 @@ class Home:
     def close(self, state: State, job: Job) -> None:
         """Leave one file, and let the next writer in."""
         try:
+            state = self.trusted(state, job)
             if self.writable and self._position:
                 replaced = self.path.exists() and file.identity(self.path) != self._position.identity
                 if self._position.end > log.HEAD_SIZE and not replaced:

@@ -18,7 +18,7 @@ from nearish.engine import Settings, Snapshot
 from nearish.errors import ClosedError, FileError, InputError, ReadOnlyError
 from nearish.hits import Hits
 from nearish.inputs import as_matrix, as_queries, as_samples, as_source, job_for
-from nearish.jobs import Progress
+from nearish.jobs import Job, Progress
 from nearish.memory import Array, aligned
 from nearish.searches import Filters, is_one_id
 from nearish.state import State, required_rows
@@ -31,11 +31,15 @@ if TYPE_CHECKING:
 _FLOAT32 = np.dtype(np.float32)
 
 
+def _refuse_closed() -> NoReturn:
+    raise ClosedError("the index is closed; use it before close() or inside its `with` block, or open it again")
+
+
 class _Closed:
     """Stands in for the state of a closed index, so that a search has nothing to test."""
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise ClosedError("the index is closed; use it before close() or inside its `with` block, or open it again")
+        _refuse_closed()
 
 
 _CLOSED = cast(State, _Closed())
@@ -248,7 +252,13 @@ class Index:
                 raise ReadOnlyError(
                     f"{self._home.path} is not open for writing in this process; use nearish.open(path, write=True)"
                 )
-            yield self._state
+            yield self._trusted()
+
+    def _trusted(self) -> State:
+        """The state to write from, or to save. Call it under the mutex."""
+        if self._home:
+            self._state = self._home.trusted(self._state, Job(self._threads))
+        return self._state
 
     def _apply(self, plan: Plan) -> None:
         home, result = self._home, None
@@ -279,11 +289,11 @@ class Index:
         """Write the index to one file, whole or not at all. The index itself stays where it lives."""
         with self._mutex, job_for(self._threads, self._progress) as job:
             if self._home and self._home.writable and self._home.path == disk.resolve(path):
-                self._state = self._home.fold(self._state, job)
+                self._state = self._home.fold(self._trusted(), job)
                 return
             target = Home(path, write=True)
             try:
-                target.store(self._state, job)
+                target.store(self._trusted(), job)
             finally:
                 target.release()
 
@@ -291,7 +301,9 @@ class Index:
         """Catch up with what has been written to the file, and return whether there was anything."""
         with self._mutex:
             state = self._state
-            if state.snapshot is not None and self._home and not self._home.writable:
+            if state is _CLOSED:
+                _refuse_closed()
+            if self._home and not self._home.writable:
                 with job_for(self._threads, self._progress) as job:
                     self._state = self._home.load(job, state)
             return self._state is not state
@@ -313,7 +325,7 @@ class Index:
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the contents, and becomes an index in memory that is tied to no file."""
         with self._mutex:
-            meta, arrays = self._state.pack()
+            meta, arrays = self._trusted().pack()
             joined = {name: np.concatenate(a) if isinstance(a, list) else a.copy() for name, a in arrays.items()}
         return _unpickle, (file.VERSION, meta, joined)
 

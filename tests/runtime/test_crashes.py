@@ -88,6 +88,34 @@ def test_an_interrupted_write_is_seen_by_nobody(kind, tmp_path):
 
 
 @posix
+def test_ctrl_c_at_any_moment_leaves_the_writer_and_its_file_agreeing(python):
+    child = python("""
+        def press(*_):
+            raise KeyboardInterrupt
+
+        rng = np.random.default_rng(0)
+        signal.signal(signal.SIGALRM, press)
+        writer = nearish.build(vectors, metric="euclidean", kind="graph", attributes={"step": 0}, path="x")
+        reader, usual = nearish.open("x"), 0.01
+        for step in range(100):
+            ids = rng.choice(3000, 33, replace=False)
+            try:
+                signal.setitimer(signal.ITIMER_REAL, usual * rng.uniform(0.01, 2))
+                writer.upsert(-vectors[ids], ids, {"step": step}) if step % 5 else writer.save("x")
+                signal.setitimer(signal.ITIMER_REAL, 0)
+                usual *= 0.8
+            except KeyboardInterrupt:
+                usual *= 1.2
+            reader.refresh()
+            items = writer.items()
+            assert reader.items() == items and (reader.get(items["id"]) == writer.get(items["id"])).all()
+        writer.close()
+        assert nearish.open("x").items() == items
+    """)
+    child.finish()
+
+
+@posix
 def test_ctrl_c_stops_a_build_and_a_batch(python, tmp_path):
     child = python("""
         def interrupted(call):
