@@ -16,7 +16,7 @@ from nearish.kinds.base import State, Structure
 from nearish.memory import Array
 
 MARGIN = 1.65  # standard errors by which the measured recall must clear the promised one
-ENOUGH = 0.991  # a ladder is climbed until it can promise this, or the index's own recall
+ENOUGH = 0.992  # a ladder is climbed until it can promise this, or the index's own recall with room to grow
 TOP = 0.9995  # and at small k on to this recall
 THRIFT = 2000  # while a rung takes no more than these nanoseconds a row
 GAUGES = 16  # queries that climb every rung, to keep track of the cost
@@ -83,7 +83,7 @@ class Prescription(NamedTuple):
 @dataclass(frozen=True)
 class Calibration:
     curves: list[Curve]  # by k
-    rows: int  # live when it was measured
+    rows: int  # in the store when it was measured
     queries: int
     basis: str
 
@@ -172,7 +172,7 @@ class _Ladder:
         spans = self.spans[self.usual]
         hard = self.usual & (self.spans >= np.quantile(spans, 1 - HARDEST))
         patience = max(2 * scan, PATIENCE)
-        budget, enough = int(patience / structure.work_cost()), max(ENOUGH, wanted + (1 - wanted) / 4)
+        budget, enough = int(patience / structure.work_cost()), max(ENOUGH, 1 - (1 - wanted) / 1.5)
         recalls, costs, norms, rungs = np.zeros(count), np.zeros(count), np.zeros(count), list[tuple[float, ...]]()
         miss = 1.0
         for effort in structure.ladder(k):

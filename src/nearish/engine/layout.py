@@ -54,7 +54,7 @@ class Layout:
             split_queries(queries, store.metric),
         )
         present, held = census.divided(holding := rows_to_hold_out(census, measuring))
-        probes = Probes.draw(store, present, held if holding else None, measuring, settings.seed, job)
+        probes = Probes.draw(store, present, held if holding else None, measuring, MOST, settings.seed, job)
         hardness, unequal = probes.hardness(store.metric), unequal_lengths(store, census)
         choice = choice or measured(settings, store.count, hardness, unequal)
         typical = queries if training is None else training
@@ -85,13 +85,15 @@ class Layout:
             self, calibration=Calibration.measure(self.structure, store, probes, allowed, scan, settings.recall, job)
         )
 
-    def measured(self, settings: Settings, store: Store, live: Selection, queries: Array | None, job: Job) -> Self:
-        """Measured again, on a structure that covers all rows."""
+    def measured(
+        self, settings: Settings, store: Store, live: Selection, queries: Array | None, most: int, job: Job
+    ) -> Self:
+        """Measured again with up to `most` queries, on a structure that covers all rows."""
         if isinstance(self.structure, Exact):
             return self
         census = Census.take(store, live.rows, settings.seed, job)
         return self._with(
-            settings, store, Probes.draw(store, census, None, queries, settings.seed, job), live.allowed, job
+            settings, store, Probes.draw(store, census, None, queries, most, settings.seed, job), live.allowed, job
         )
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:

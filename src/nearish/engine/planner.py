@@ -85,7 +85,9 @@ class Planner:
         calibration = self.layout and self.layout.calibration
         if not calibration:
             return self.exactly()
-        near, far = (calibration.prescribe(k, self.recall) for k in (self.k, self._horizon()))
+        # Misses grow more slowly than the square root of the count, so this covers those added since the measurement.
+        recall = 1 - (1 - self.recall) * math.sqrt(calibration.rows / self.store.count)
+        near, far = (calibration.prescribe(k, recall) for k in (self.k, self._horizon()))
         if not (near and far):
             return self._scanning()
         advice = far._replace(effort=max(near.effort, far.effort), hard_effort=max(near.hard_effort, far.hard_effort))

@@ -69,11 +69,13 @@ class Probes:
     neighbours: Array  # the nearest rows of some of the queries
 
     @classmethod
-    def draw(cls, store: Store, census: Census, held: Census | None, given: Array | None, seed: int, job: Job) -> Self:
+    def draw(
+        cls, store: Store, census: Census, held: Census | None, given: Array | None, most: int, seed: int, job: Job
+    ) -> Self:
         """Queries for the rows of `census`: the given ones if they are enough, then the `held` rows, or its own."""
         rng = np.random.default_rng([seed, 6])
-        given = np.empty((0, store.dim), np.float32) if given is None else given[:MOST]
-        rows, (offsets, absent) = census.last(0 if len(given) >= ENOUGH else min(MOST, len(census.firsts) // 4))
+        given = np.empty((0, store.dim), np.float32) if given is None else given[:most]
+        rows, (offsets, absent) = census.last(0 if len(given) >= ENOUGH else min(most, len(census.firsts) // 4))
         if held:
             rows, offsets = held.distinct(), np.zeros(len(held.firsts), np.int64)
         stored = store.vectors(rows)
@@ -86,7 +88,7 @@ class Probes:
         assert without is not None
 
         ks = [k for k in QUERIES if k <= max(10, len(census.rows) // 40) and len(queries)]
-        counts = [min(len(queries), QUERIES[k] if k > 10 else len(queries)) for k in ks]
+        counts = [min(len(queries), QUERIES[k] * most // MOST if k > 10 else len(queries)) for k in ks]
         spans = [np.arange(start, stop) for start, stop in zip([*counts[1:], 0], counts, strict=False)]
         questions = [(queries[span], some_of(without, span), k) for span, k in zip(spans, ks, strict=True)]
         answers = exact_answers(store, np.sort(census.rows), questions, job)[::-1]

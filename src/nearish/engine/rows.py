@@ -27,11 +27,13 @@ from nearish.memory import Array
 
 MAX_ROWS = 2**31 - 64
 TAIL = 32  # rows; each costs every search a little, and merging fewer at once costs more a row
-REMEASURE = 0.25  # added rows, as a share of the live ones
-REMEASURE_DRIFTED = 0.02  # and if they lie apart from the earlier ones
+REMEASURE = 1.0  # added rows, as a share of those measured
+REMEASURE_DRIFTED = 0.04  # and if they lie apart from the earlier ones
+REMEASURING_QUERIES = 1500  # fewer than a build takes: a write waits for it, and the wider margin costs little
 DRIFT_SAMPLE = 256
 REBUILD_DEAD = 0.15  # removed rows, as a share of the live ones
 REBUILD_GROWN = 1.75  # rows, for those that the structure was trained on
+WELL_TRAINED = 10_000  # rows after which a graph is only rebuilt for growth if the new rows have drifted
 
 
 def _sample(queries: Array, settings: Settings) -> Array:
@@ -97,19 +99,23 @@ class Rows:
             np.bitwise_or.at(dead, removed >> 5, (1 << (removed & 31)).astype(np.int32))
         live, unmeasured = self.live + added - gone, self.unmeasured + added
         new = replace(self, store=store, live=live, dead=dead, unmeasured=unmeasured)
-        trained = self.layout.trained if self.layout else 0
-        if store.count - live > REBUILD_DEAD * live or store.count > REBUILD_GROWN * trained:
+        if store.count - live > REBUILD_DEAD * live or (added and not self.layout):
             return new._rebuilt(job)
-        if store.count - self.built < TAIL:
+        if not self.layout or store.count - self.built < TAIL:
             return new, None
-        if unmeasured > REMEASURE * live or (unmeasured > REMEASURE_DRIFTED * live and new._drifted()):
-            return new._merged(job, split_queries(self.queries, store.metric)[1], measure=True), None
+        trained = self.layout.trained
+        lasting = self.layout.structure.GROWS and trained >= WELL_TRAINED
+        if store.count > REBUILD_GROWN * trained and (not lasting or new._drifted(trained)):
+            return new._rebuilt(job)
+        measured = store.count - unmeasured
+        stale = unmeasured > REMEASURE * measured
+        if stale or (unmeasured > REMEASURE_DRIFTED * measured and new._drifted(measured)):
+            return new._merged(job, split_queries(self.queries, store.metric)[1], REMEASURING_QUERIES), None
         return new._merged(job), None
 
-    def _drifted(self) -> bool:
-        """Whether the unmeasured rows differ from the measured ones in their mean or in their spread."""
-        first = self.rows - self.unmeasured
-        if not self.layout or min(first, self.unmeasured) < DRIFT_SAMPLE // 4:
+    def _drifted(self, first: int) -> bool:
+        """Whether the rows from `first` on differ from the earlier ones in their mean or in their spread."""
+        if not self.layout or min(first, self.rows - first) < DRIFT_SAMPLE // 4:
             return False
         old, new = (
             place(self.store, self.layout.structure.space, np.arange(start, stop, 1 + (stop - start) // DRIFT_SAMPLE))[
@@ -132,20 +138,21 @@ class Rows:
         layout = Layout.build(settings, store, self.queries, job) if store.count else None
         return replace(self, settings=settings, store=store, dead=None, layout=layout, unmeasured=0), kept
 
-    def _merged(self, job: Job, queries: Array | None = None, measure: bool = False) -> Self:
+    def _merged(self, job: Job, queries: Array | None = None, measuring: int = 0) -> Self:
+        """With the tail in the structure, and then measured with up to `measuring` queries."""
         if not self.layout:
             return self
         with ExitStack() as undo:
             new = replace(self, layout=self.layout.extended(self.store, job, undo)) if self.built < self.rows else self
-            if measure and new.layout:
-                layout = new.layout.measured(self.settings, self.store, new.everything, queries, job)
+            if measuring and new.layout:
+                layout = new.layout.measured(self.settings, self.store, new.everything, queries, measuring, job)
                 new = replace(new, layout=layout, unmeasured=0)
             undo.pop_all()
         return new
 
     def tuned(self, queries: Array, job: Job) -> Self:
         sample = _sample(queries, self.settings)
-        return replace(self, queries=sample)._merged(job, sample, measure=True)
+        return replace(self, queries=sample)._merged(job, sample, MOST)
 
     def state(self) -> tuple[State, dict[str, Any]]:
         store = self.store

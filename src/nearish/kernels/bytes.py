@@ -56,6 +56,7 @@ def quantise(x: F32, count: int, levels: int, zero: int, out: U8) -> tuple[float
 @routine
 def encode_point(c: Codes, point: F32, bias: float, row: int) -> None:
     code = code_at(c, row)
+    v.store(code + (c.size - 64), v.splat_int(ZERO * 0x01010101))
     step = quantise(point, c.dim, LEVELS, ZERO, code)[0]
     ending = footer(c, code)
     ending[STEP], ending[SQUARE], ending[BIAS] = step, dot(point, point, c.dim), bias

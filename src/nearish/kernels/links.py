@@ -1,6 +1,6 @@
 """Choosing a graph's edges: the one prune, and the reverse edges that follow from it."""
 
-from nearish.kernels.bytes import ROUNDING, SQUARE, STEP, ZERO, Codes, code_at, footer, product
+from nearish.kernels.bytes import FOOTER, ROUNDING, SQUARE, STEP, ZERO, Codes, code_at, footer, product
 from nearish.kernels.pools import FAR, Pool, keep_smallest, key_row, key_value, push, sort_heap, to_key
 from nearish.kernels.query import mark, marked
 from nearish.kernels.scratch import Scratch
@@ -54,11 +54,9 @@ def _anchor(p: Pruner, row: int, at: U8) -> None:
         for i in range(0, c.size, 64):
             # Adding 192 to a byte under 128 subtracts 64; the top bit is flipped apart so that nothing carries.
             signed = v.flip_top_bits(add_shorts(v.load_ints(code + i), v.splat_int(0x40404040)))
+            signed = v.select(0xFFFF if i + 64 < c.size else 0xFFFF >> FOOTER // 4, signed, v.splat_int(0))
             v.store(at + 64 + i, signed)
-        for i in range(c.dim, c.size):
-            at[64 + i] = 0
-        for i in range(0, c.size, 64):
-            sums = dot4(sums, v.splat_int(0x01010101), v.load_ints(at + 64 + i))
+            sums = dot4(sums, v.splat_int(0x01010101), signed)
         head[0], head[1], head[2] = ZERO * v.total_int(sums), footer(c, code)[STEP], footer(c, code)[SQUARE]
     if p.exact:
         decode_directed(p.stored, row, as_f32(at + 64 + c.size))

@@ -61,15 +61,14 @@ class Visits(Struct, mutable=True):
     heads: I32  # by turn: 1 + its latest visit
     nexts: I32
     queries: I32
-    costs: F32  # the estimated cost of the list's centroid
     size: int
     turns: int
 
 
 @inline
-def add_visit(visits: Visits, turn: int, query: int, cost: float) -> None:
+def add_visit(visits: Visits, turn: int, query: int) -> None:
     at = visits.size
-    visits.nexts[at], visits.queries[at], visits.costs[at] = visits.heads[turn], query, cost
+    visits.nexts[at], visits.queries[at] = visits.heads[turn], query
     visits.heads[turn] = visits.size = at + 1
 
 

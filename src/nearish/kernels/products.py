@@ -4,7 +4,7 @@ The tables depend on the query alone, not on the list: what the centroid adds is
 """
 
 from nearish.kernels.bytes import ROUNDING, Projection, project_point
-from nearish.kernels.lists import RUN, Lists, code_start, next_turn, place_residual
+from nearish.kernels.lists import RUN, Lists, code_start, next_turn, place_residual, subtract
 from nearish.kernels.nibbles import BLOCK, MIDDLE, lower_bounds, store_table
 from nearish.kernels.pools import cheapest
 from nearish.kernels.query import QUERY_HEADER, UNUSABLE, Query, Request, as_query, offer_all
@@ -138,7 +138,8 @@ def search_products(
     following = next_turn(visits, 0)
     while following < visits.turns:
         turn, following = following, next_turn(visits, following + 1)
-        coming = lists.starts[following % lists.count]
+        coming, width = lists.starts[following % lists.count], r.space.width
+        fetch(as_u8(lists.centroids + following % lists.count * width), 4 * width)
         fetch(lists.codes + coming * lists.size, 512)
         fetch(as_u8(lists.biases + coming), 128)
         fetch(as_u8(lists.steps + coming), 128)
@@ -149,8 +150,8 @@ def search_products(
             if later:
                 waiting = s.arena + visits.queries[later - 1] * r.stride
                 fetch(waiting, QUERY_HEADER + 1024)  # and the start of its tables
-            q.base = visits.costs[visit - 1] - index.inverted.lifts[home]
-            q.doubt = f32(2) * r.sigmas * v.sqrt(index.noise**2 * v.fmax(q.base, 0) + q.blur)
+            q.base = subtract(q.point, lists.centroids + home * width, width, s.other)
+            q.doubt = f32(2) * r.sigmas * v.sqrt(index.noise**2 * q.base + q.blur)
             for start in range(lists.starts[home], stop, RUN):
                 size = v.imin(RUN, stop - start)
                 if index.book.entries == 16:

@@ -16,7 +16,7 @@ from nearish.simd import portable as v
 from nearish.simd.emit import Ints
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.native import dot8
-from nearish.simd.pointers import F32, I32, I64, Struct, as_f32, as_i32, caster
+from nearish.simd.pointers import F32, I32, I64, Struct, as_i32, caster
 from nearish.simd.portable import f32
 
 GROUP = 4  # queries scored against a tile at once: what AVX2's registers hold
@@ -31,7 +31,6 @@ as_visits: Callable[[Any], Visits] = caster(Visits)
 class Inverted(Struct):
     lists: Lists
     centroids: Lists  # one list, of tiles
-    lifts: F32  # what each centroid's cost has beyond its squared distance
 
 
 @routine
@@ -214,7 +213,7 @@ def assign(centroids: Lists, s: Scratch, stride: int, points: F32, width: int, c
 
 def visit_bytes(probes: int) -> int:
     """What a batch's arena needs for each query, beyond the query itself."""
-    return VISITS_HEADER + 12 * probes
+    return VISITS_HEADER + 8 * probes
 
 
 @routine
@@ -222,9 +221,9 @@ def plan_visits(index: Inverted, r: Request, s: Scratch, count: int) -> Visits:
     """Find the `r.effort` nearest lists of each query."""
     lists, at = index.lists.count, s.arena + count * r.stride
     probes = v.imin(int(r.effort), lists)
-    visits, room = as_visits(at), count * probes
+    visits = as_visits(at)
     visits.heads, visits.nexts = s.marks, as_i32(at + VISITS_HEADER)
-    visits.queries, visits.costs = visits.nexts + room, as_f32(visits.nexts + 2 * room)
+    visits.queries = visits.nexts + count * probes
     visits.size, visits.turns = 0, 2 * lists
     for first in range(0, count, GROUP):
         size = v.imin(GROUP, count - first)
@@ -232,14 +231,14 @@ def plan_visits(index: Inverted, r: Request, s: Scratch, count: int) -> Visits:
         for i in range(size):
             costs = s.floats + i * COSTS
             nearest, cut, left = cheapest(costs, lists), threshold(costs, lists, probes, probes), probes - 1
-            add_visit(visits, nearest, first + i, costs[nearest])
+            add_visit(visits, nearest, first + i)
             for start in range(0, lists, 16):
                 mask = (v.load(costs + start) <= cut) & v.first_lanes(lists - start)
                 while mask and left:
                     home = start + v.lowest_bit(mask)
                     mask &= mask - 1
                     if home != nearest:
-                        add_visit(visits, lists + home, first + i, costs[home])
+                        add_visit(visits, lists + home, first + i)
                         left -= 1
     return visits
 

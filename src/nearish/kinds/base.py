@@ -95,6 +95,7 @@ class Structure(ABC):
     OPTIONS: ClassVar[dict[str, Option]] = {}
     MAPS_VECTORS: ClassVar[bool] = False  # whether the stored vectors stay in the file
     SCANS: ClassVar[bool] = False  # whether every search reads the code of every row
+    GROWS: ClassVar[bool] = False  # whether it stays good, without training again, as rows like its own are added
     kernel: Kernel[int]
     space: Space
     count: int

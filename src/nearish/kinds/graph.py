@@ -39,6 +39,7 @@ class Pass(NamedTuple):
 
 
 SKETCHING = Pass(0.15, 40, 0.5)  # while the graph doubles: these edges only have to lead the longer walks
+ADDING = Pass(0.5, 112, 0.32)  # each reverse edge costs a prune, and few rows added together share one
 
 
 def refining(hardness: float) -> Pass:
@@ -63,6 +64,7 @@ class Graph(Structure):
     root_blocks: Array
 
     OPTIONS: ClassVar = {"degree": Option(BLOCK, 4 * BLOCK, BLOCK)}
+    GROWS = True
     kernel = search_graph
 
     @classmethod
@@ -114,12 +116,12 @@ class Graph(Structure):
         if self.axes is not None:
             job.run(lambda a, b: graph._project(store, self.count + a, self.count + b, None), store.count - self.count)
         linker, twins = graph._linker(store, job, None, undo), self.twins
-        for batch in batches(np.arange(self.count, store.count, dtype=np.int32), self.count, 0.02):
-            chosen = graph._choose(store, linker, batch, refining(self.hardness))
+        for batch in batches(np.arange(self.count, store.count, dtype=np.int32), self.count, 0.05):
+            chosen = graph._choose(store, linker, batch, ADDING)
             nodes = find_twins(store, batch, chosen[:, :2], job)
             new = nodes == batch
             twins = twins.joined(nodes[~new], batch[~new])
-            linker.link(batch[new], chosen[new], self.degree // 2)
+            linker.link(batch[new], chosen[new], int(ADDING.ranks * self.degree))
             linker.adopt(batch[new], chosen[new])
             job.report("Linking nodes", int(batch[-1]) + 1 - self.count, store.count - self.count)
         return replace(graph, twins=twins)
@@ -190,7 +192,7 @@ class Graph(Structure):
         rule = pruner(store, self.space, struct.codes, exact=self.axes is not None, pool=POOL, alpha=1, loosest=8)
 
         def write(memory: Scratch, nodes: Array, targets: Array) -> None:
-            layout.write_edges(struct, rule, memory, nodes, len(nodes), targets, cache)
+            layout.write_edges.unchecked(struct, rule, memory, nodes, len(nodes), targets, cache)
 
         return Linker(self.targets, None, rule, write, self.capacity, job, undo)
 

@@ -53,6 +53,7 @@ class Layered(Structure):
     settings: dict[str, Any]
     start: int
 
+    GROWS = True
     kernel = search_layers
 
     @classmethod

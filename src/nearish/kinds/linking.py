@@ -124,7 +124,7 @@ class Linker:
         return 64 * len(nodes) < self.capacity
 
     def _write_all(self, nodes: Array, targets: Array) -> None:
-        self.job.run(lambda a, b: self.write(self.scratch(), nodes[a:b], targets[a:b]), len(nodes), least=64)
+        self.job.run(lambda a, b: self.write(self.scratch(), nodes[a:b], targets[a:b]), len(nodes), least=16)
 
     def _remember(self, nodes: Array) -> None:
         if self.undo is not None:
@@ -135,11 +135,13 @@ class Linker:
         edges, chosen = self._edges(), np.full((len(nodes), self.targets.shape[1]), -1, np.int32)
 
         def work(start: int, stop: int) -> None:
-            memory, found = self.scratch(), np.empty((4, candidates), np.int32)
+            memory, found = self.scratch(), np.empty((8, candidates), np.int32)
             for first in range(start, stop, len(found)):  # few at a time, so that the prune finds them in cache
                 some = nodes[first : min(stop, first + len(found))]
                 explore(memory, some, found)
-                links.choose(self.pruner, edges, memory, some, len(some), found, candidates, chosen[first:], degree)
+                links.choose.unchecked(
+                    self.pruner, edges, memory, some, len(some), found, candidates, chosen[first:], degree
+                )
 
         self.job.run(work, len(nodes), stage, 8)
         return chosen
@@ -162,10 +164,10 @@ class Linker:
         self._remember(hosts)
 
         def accept(start: int, stop: int) -> None:
-            memory, targets = self.scratch(), np.empty((32, degree), np.int32)
+            memory, targets = self.scratch(), np.empty((64, degree), np.int32)
             for first in range(start, stop, len(targets)):
                 some = hosts[first : min(stop, first + len(targets))]
-                links.accept(self.pruner, edges, memory, some, len(some), offers[first:], width, targets)
+                links.accept.unchecked(self.pruner, edges, memory, some, len(some), offers[first:], width, targets)
                 self.write(memory, some, targets[: len(some)])
 
         self.job.run(accept, len(hosts), stage, 32)

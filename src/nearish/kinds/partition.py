@@ -102,4 +102,4 @@ class Partition:
         return self._nearest(len(rows), lambda start, stop: place(store, space, rows[start:stop])[0], job)
 
     def over(self, shelves: Shelves) -> tiles.Inverted:
-        return tiles.Inverted(lists=shelves.struct, centroids=self._by_cost, lifts=self.lifts)
+        return tiles.Inverted(lists=shelves.struct, centroids=self._by_cost)
