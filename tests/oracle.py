@@ -43,13 +43,13 @@ def recalls(found, table, k):
     A row as near as the k-th, to the precision of a float32, is a hit.
     """
     result = []
-    for rows, row_distances in zip(found, table, strict=True):
-        wanted = min(k, int(np.isfinite(row_distances).sum()))
+    for rows, row_distances, allowed in zip(found, table, np.isfinite(table).sum(axis=1).tolist(), strict=True):
+        wanted = min(k, allowed)
         assert len(rows) == len(set(np.asarray(rows).tolist())) == wanted, f"wanted {wanted} distinct rows: {rows}"
         assert np.isfinite(row_distances[rows]).all(), f"a barred row is among {rows}"
         if wanted:
             kth = np.partition(row_distances, wanted - 1)[wanted - 1]
-            result.append(np.mean(row_distances[rows] <= kth + 1e-6 * abs(kth) + 1e-12))
+            result.append(np.count_nonzero(row_distances[rows] <= kth + 1e-6 * abs(kth) + 1e-12) / wanted)
     return np.array(result)
 
 

@@ -78,10 +78,12 @@ class Truth:
     def __init__(self, index, queries):
         self.ids = np.sort(all_ids(index))
         self.table = oracle.distances(index.get(self.ids), queries, index.info()["metric"])
+        self.noise = 1e-5 * np.abs(self.table).mean(axis=1) + 1e-7  # what float32 arithmetic may add to a distance
 
     def rows(self, ids):
-        assert np.isin(ids, self.ids).all(), f"an id that is not in the index is among {ids}"
-        return self.ids.searchsorted(ids)
+        rows = self.ids.searchsorted(ids)
+        assert (self.ids.take(rows, mode="clip") == ids).all(), f"an id that is not in the index is among {ids}"
+        return rows
 
     def check(self, hits, k=10, recall=0.95, allowed=True):
         """The hits are min(k, allowed) distinct allowed items, in order, at their true distances and recall.
@@ -89,9 +91,10 @@ class Truth:
         `allowed` is a mask over the items in the order of their ids, shared or for each query.
         """
         found = [self.rows(ids) for ids in hits.ids]
-        for rows, distances, true in zip(found, hits.distances, self.table, strict=True):
-            assert (np.diff(distances) >= 0).all()
-            assert np.allclose(distances, true[rows], rtol=1e-4, atol=1e-5 * np.abs(true).mean())
+        queries, distances = np.repeat(np.arange(len(found)), list(map(len, found))), np.concatenate(hits.distances)
+        assert (np.diff(distances)[np.diff(queries) == 0] >= 0).all()
+        true = self.table[queries, np.concatenate(found)]
+        np.testing.assert_array_less(np.abs(distances - true), 1e-4 * np.abs(true) + self.noise[queries])
         oracle.assert_recall(found, np.where(allowed, self.table, np.inf), k, recall)
 
 
