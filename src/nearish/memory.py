@@ -28,9 +28,9 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         raw, alignment = np.zeros(size + 2 * VECTOR, np.uint8), VECTOR
     else:
         mapping = mmap.mmap(-1, size + VECTOR + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-        with contextlib.suppress(OSError):  # a kernel built without huge pages
-            mapping.madvise(mmap.MADV_HUGEPAGE)
         raw, alignment = np.frombuffer(mapping, np.uint8), HUGE_PAGE
+        with contextlib.suppress(OSError):  # a kernel built without huge pages
+            mapping.madvise(mmap.MADV_HUGEPAGE, -raw.ctypes.data % HUGE_PAGE, size - size % HUGE_PAGE)
     start = -raw.ctypes.data % alignment
     return raw[start : start + size].view(dtype).reshape(shape)
 

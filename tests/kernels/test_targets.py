@@ -32,7 +32,16 @@ def run_as(target, *arguments):
 def test_the_operations(target):
     if not {feature[1:] for feature in PROCESSORS[target][1].split(",") if feature} <= FEATURES:
         pytest.skip(f"this processor cannot run {target}")
-    run_as(target, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--noconftest", Path(__file__).with_name("test_operations.py"))
+    run_as(
+        target,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "--noconftest",
+        Path(__file__).with_name("test_operations.py"),
+    )
 
 
 @pytest.mark.skipif(not X86, reason="Numba compiles for its own architecture")

@@ -9,8 +9,9 @@ import numpy as np
 
 from nearish.codecs.store import Store, check
 from nearish.jobs import Job, cores
-from nearish.kernels.query import HARD, REPORT, UNSETTLED, UNUSABLE, VERDICT, Request, query_bytes, search_tail
+from nearish.kernels.query import HARD, REPORT, UNSETTLED, UNUSABLE, VERDICT, Request, query_bytes
 from nearish.kernels.scratch import scratch
+from nearish.kernels.shortlist import search_tail
 from nearish.kernels.space import Space
 from nearish.kinds.base import Knobs, Structure
 from nearish.kinds.lists import runs

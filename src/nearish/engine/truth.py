@@ -7,8 +7,8 @@ import numpy as np
 from nearish.codecs.store import Store
 from nearish.engine.plans import Plan, Without
 from nearish.jobs import Job
-from nearish.kernels.query import measure_rows
 from nearish.kernels.scratch import scratch
+from nearish.kernels.shortlist import measure_rows
 from nearish.kinds.exact import Exact
 from nearish.memory import Array
 

@@ -4,8 +4,9 @@ from nearish.kernels.bytes import Codes, aim, code_at, cost, cost_error
 from nearish.kernels.links import Edges, targets_of
 from nearish.kernels.nodes import Twins, hide, offer_nodes, pose
 from nearish.kernels.pools import FAR, push
-from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, finish, lay_out, mark, marked, passes
+from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, lay_out, mark, marked, passes
 from nearish.kernels.scratch import POOL, Scratch
+from nearish.kernels.shortlist import finish
 from nearish.kernels.stored import fetch, fetch_row, score
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine

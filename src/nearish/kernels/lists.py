@@ -51,37 +51,6 @@ def place_residual(lists: Lists, stored: Stored, space: Space, s: Scratch, row: 
     return square
 
 
-class Visits(Struct, mutable=True):
-    """Which queries of a batch probe which list, chained by turn.
-
-    A list has two turns: an early one for the queries that it is nearest to, since it gives them the bound that spares
-    work elsewhere, and a late one. A query meets its lists in the same order whatever else is in its batch.
-    """
-
-    heads: I32  # by turn: 1 + its latest visit
-    nexts: I32
-    queries: I32
-    size: int
-    turns: int
-
-
-@inline
-def add_visit(visits: Visits, turn: int, query: int) -> None:
-    at = visits.size
-    visits.nexts[at], visits.queries[at] = visits.heads[turn], query
-    visits.heads[turn] = visits.size = at + 1
-
-
-@routine
-def next_turn(visits: Visits, first: int) -> int:
-    """The first turn from `first` on that has visits, or `visits.turns`."""
-    for turn in range(first, visits.turns, 16):
-        mask = v.splat_int(0) < v.load_ints(visits.heads + turn)
-        if mask:
-            return turn + v.lowest_bit(mask)
-    return visits.turns
-
-
 @kernel
 def gather_codes(source: Lists, slots: I32, target: Lists, start: int, stop: int) -> None:
     """Copy 4-bit codes from the given slots to consecutive ones."""

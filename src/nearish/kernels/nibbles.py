@@ -4,7 +4,6 @@ A block holds byte 0 of its 32 codes, then byte 1, and so on; a code has a multi
 table of 16 entries under 64, so four look-ups add up in a byte before anything is widened.
 """
 
-from nearish.kernels.query import Query
 from nearish.simd import portable as v
 from nearish.simd.emit import Floats, Ints
 from nearish.simd.jit import inline, routine
@@ -14,7 +13,6 @@ from nearish.simd.portable import f32
 
 BLOCK = 32
 MIDDLE = 32  # the entry that stands for zero
-AHEAD = 2048  # bytes that a scan prefetches by
 LONGEST = 512  # bytes of code whose sum fits in 16 bits
 
 
@@ -30,6 +28,20 @@ def store_table(tables: U8, nibble: int, entries: Ints) -> None:
 
 
 @inline
+def accumulate(tables: U8, first: Ints, second: Ints, pairs: Ints, odd: Ints) -> tuple[Ints, Ints]:
+    """Add the entries that four bytes of 32 codes pick."""
+    both = look_up(v.load_tables(tables), v.load_tables(tables + 16), first)
+    both += look_up(v.load_tables(tables + 64), v.load_tables(tables + 80), second)
+    return add_shorts(pairs, both), add_shorts(odd, odd_bytes(both))
+
+
+@inline
+def totals(pairs: Ints, odd: Ints, size: int) -> tuple[Floats, Floats]:
+    zero = 2 * MIDDLE * size
+    return v.to_floats(fold_shorts(even_sums(pairs, odd)) - zero), v.to_floats(fold_shorts(odd) - zero)
+
+
+@inline
 def block_sums(tables: U8, block: U8, size: int, coming: U8) -> tuple[Floats, Floats]:
     """For slots 0 to 15 and 16 to 31, the sum of the entries that `size` bytes of code pick, less `MIDDLE` each.
 
@@ -39,12 +51,8 @@ def block_sums(tables: U8, block: U8, size: int, coming: U8) -> tuple[Floats, Fl
     for i in range(0, BLOCK * size, 128):
         v.prefetch(coming + i)
         v.prefetch(coming + i + 64)
-        at = tables + i
-        first = look_up(v.load_tables(at), v.load_tables(at + 16), v.load_ints(block + i))
-        both = first + look_up(v.load_tables(at + 64), v.load_tables(at + 80), v.load_ints(block + i + 64))
-        pairs, odd = add_shorts(pairs, both), add_shorts(odd, odd_bytes(both))
-    zero = 2 * MIDDLE * size
-    return v.to_floats(fold_shorts(even_sums(pairs, odd)) - zero), v.to_floats(fold_shorts(odd) - zero)
+        pairs, odd = accumulate(tables + i, v.load_ints(block + i), v.load_ints(block + i + 64), pairs, odd)
+    return totals(pairs, odd, size)
 
 
 @routine
@@ -66,14 +74,3 @@ def store_signs(block: U8, slot: int, first_bit: int, mask: int) -> None:
     """Write 16 bits of one slot's code."""
     at = block + 4 * first_bit + position(slot)
     at[0], at[BLOCK] = mask & 255, mask >> 8
-
-
-@routine
-def lower_bounds(codes: U8, size: int, biases: F32, steps: F32, q: Query, start: int, count: int, out: F32) -> None:
-    """For `count` slots of a list: base + bias + step × (unit × sum − doubt), by the tables in `q.codes`."""
-    tables, unit, doubt, base = q.codes, v.splat(q.unit), v.splat(-q.doubt), q.base
-    for slot in range(start, start + count, BLOCK):
-        low, high = block_sums(tables, codes + slot * size, size, codes + slot * size + AHEAD)
-        v.store(out, v.fma(v.fma(low, unit, doubt), v.load(steps + slot), v.load(biases + slot) + base))
-        v.store(out + 16, v.fma(v.fma(high, unit, doubt), v.load(steps + slot + 16), v.load(biases + slot + 16) + base))
-        out += BLOCK

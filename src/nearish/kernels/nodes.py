@@ -2,8 +2,9 @@
 
 from nearish.kernels.bytes import Codes, code_at, cost_error
 from nearish.kernels.pools import Pool
-from nearish.kernels.query import Query, Request, first_at_least, mark, offer, place_query
+from nearish.kernels.query import Query, Request, first_at_least, mark, place_query
 from nearish.kernels.scratch import Scratch
+from nearish.kernels.shortlist import offer
 from nearish.kernels.space import place_item
 from nearish.kernels.stored import decode, dot, rescale
 from nearish.simd import portable as v

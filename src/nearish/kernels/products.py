@@ -3,15 +3,18 @@
 The tables depend on the query alone, not on the list: what the centroid adds is folded into each row's bias.
 """
 
+from nearish.kernels.blocks import lower_bounds, lower_bounds_of_two, store_bounds
 from nearish.kernels.bytes import ROUNDING, Projection, project_point
-from nearish.kernels.lists import RUN, Lists, code_start, next_turn, place_residual, subtract
-from nearish.kernels.nibbles import BLOCK, MIDDLE, lower_bounds, store_table
+from nearish.kernels.inverted import Inverted, Visits, next_turn, plan_visits
+from nearish.kernels.lists import RUN, Lists, code_start, place_residual, subtract
+from nearish.kernels.nibbles import BLOCK, MIDDLE, store_table
 from nearish.kernels.pools import cheapest
-from nearish.kernels.query import QUERY_HEADER, UNUSABLE, Query, Request, as_query, offer_all
+from nearish.kernels.query import QUERY_HEADER, UNUSABLE, Query, Request, as_query
 from nearish.kernels.scratch import Scratch
+from nearish.kernels.shortlist import offer_all
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored, fetch, rescale
-from nearish.kernels.tiles import Inverted, begin_all, finish_all, plan_visits
+from nearish.kernels.tiles import begin_all, finish_all
 from nearish.simd import portable as v
 from nearish.simd.emit import Floats
 from nearish.simd.jit import inline, kernel, routine
@@ -113,8 +116,42 @@ def _byte_lower_bounds(lists: Lists, q: Query, start: int, count: int, out: F32)
         for subspace in range(lists.size):
             sums += v.gather(tables + 256 * subspace, at)
             at += 16
-        rest = v.load(lists.biases + start + i) + q.base
-        v.store(out + i, v.fma(sums * q.unit - q.doubt, v.load(lists.steps + start + i), rest))
+        store_bounds(lists, q, start + i, sums, out + i)
+
+
+@inline
+def _arrive(index: Products, r: Request, s: Scratch, visits: Visits, visit: int, home: int) -> Query:
+    """The query that makes a visit, set up for the list. It prefetches the one after the next."""
+    later, width = visits.nexts[visit - 1], r.space.width
+    if later and visits.nexts[later - 1]:
+        fetch(s.arena + visits.queries[visits.nexts[later - 1] - 1] * r.stride, QUERY_HEADER + 512)
+    q = as_query(s.arena + visits.queries[visit - 1] * r.stride)
+    q.base = subtract(q.point, index.inverted.lists.centroids + home * width, width, s.other)
+    q.doubt = f32(2) * r.sigmas * v.sqrt(index.noise * index.noise * q.base + q.blur)
+    return q
+
+
+@routine
+def _serve(index: Products, r: Request, s: Scratch, visits: Visits, visit: int, home: int) -> None:
+    """Scan a list for a chain of visits, two at a time where that helps."""
+    lists, nibbles = index.inverted.lists, index.book.entries == 16
+    stop = lists.starts[home] + lists.sizes[home]
+    while visit:
+        q = partner = _arrive(index, r, s, visits, visit, home)
+        visit = visits.nexts[visit - 1]
+        paired = nibbles and visit != 0
+        if paired:
+            partner, visit = _arrive(index, r, s, visits, visit, home), visits.nexts[visit - 1]
+        for start in range(lists.starts[home], stop, RUN):
+            size, others = v.imin(RUN, stop - start), s.floats + RUN + 80
+            if paired:
+                lower_bounds_of_two(lists, q, partner, start, size, s.floats, others)
+                offer_all(r, partner, s, lists.rows + start, others, size)
+            elif nibbles:
+                lower_bounds(lists, q, start, size, s.floats)
+            else:
+                _byte_lower_bounds(lists, q, start, size, s.floats)
+            offer_all(r, q, s, lists.rows + start, s.floats, size)
 
 
 @kernel
@@ -143,21 +180,6 @@ def search_products(
         fetch(lists.codes + coming * lists.size, 512)
         fetch(as_u8(lists.biases + coming), 128)
         fetch(as_u8(lists.steps + coming), 128)
-        home, visit = turn % lists.count, visits.heads[turn]
-        visits.heads[turn], stop = 0, lists.starts[home] + lists.sizes[home]
-        while visit:
-            q, later = as_query(s.arena + visits.queries[visit - 1] * r.stride), visits.nexts[visit - 1]
-            if later:
-                waiting = s.arena + visits.queries[later - 1] * r.stride
-                fetch(waiting, QUERY_HEADER + 1024)  # and the start of its tables
-            q.base = subtract(q.point, lists.centroids + home * width, width, s.other)
-            q.doubt = f32(2) * r.sigmas * v.sqrt(index.noise**2 * q.base + q.blur)
-            for start in range(lists.starts[home], stop, RUN):
-                size = v.imin(RUN, stop - start)
-                if index.book.entries == 16:
-                    lower_bounds(lists.codes, lists.size, lists.biases, lists.steps, q, start, size, s.floats)
-                else:
-                    _byte_lower_bounds(lists, q, start, size, s.floats)
-                offer_all(r, q, s, lists.rows + start, s.floats, size)
-            visit = later
+        _serve(index, r, s, visits, visits.heads[turn], turn % lists.count)
+        visits.heads[turn] = 0
     return finish_all(r, s, count, rows, distances, reports)

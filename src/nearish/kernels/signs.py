@@ -4,12 +4,14 @@ Summing the query's own coordinates by a row's signs estimates their product wit
 whatever the query (Gao and Long, RaBitQ). So a scan of signatures keeps a recall without having been measured.
 """
 
+from nearish.kernels.blocks import lower_bounds
 from nearish.kernels.bytes import ROUNDING, Projection, project_point
 from nearish.kernels.lists import RUN, Lists, code_start, place_residual
-from nearish.kernels.nibbles import BLOCK, MIDDLE, block_sums, lower_bounds, sign_tables, store_table
+from nearish.kernels.nibbles import BLOCK, MIDDLE, block_sums, sign_tables, store_table
 from nearish.kernels.pools import FAR
-from nearish.kernels.query import UNUSABLE, Request, as_query, begin, finish, offer_all
+from nearish.kernels.query import UNUSABLE, Request, as_query, begin
 from nearish.kernels.scratch import Scratch
+from nearish.kernels.shortlist import finish, offer_all
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored
 from nearish.simd import portable as v
@@ -129,7 +131,7 @@ def search_signs(
             _disagreement_tables(s.point, bits, s.tables)
         for start in range(lists.starts[0], stop, RUN):
             size = v.imin(RUN, stop - start)
-            lower_bounds(lists.codes, lists.size, lists.biases, lists.steps, q, start, size, s.floats)
+            lower_bounds(lists, q, start, size, s.floats)
             candidates += _keep_agreeing(lists, s.tables, start, size, r.effort, s.floats) if choosy else size
             offer_all(r, q, s, lists.rows + start, s.floats, size)
         q.work = candidates

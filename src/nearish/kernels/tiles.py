@@ -2,35 +2,24 @@
 across lanes. The exact scan, the inverted lists and k-means all run on it.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 from nearish.kernels.bytes import LEVELS, ZERO, quantise
-from nearish.kernels.lists import RUN, Lists, Visits, add_visit, next_turn, place_residual, subtract
-from nearish.kernels.pools import cheapest, threshold
-from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, finish, lay_out, offer_all
+from nearish.kernels.lists import RUN, Lists, place_residual, subtract
+from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin
 from nearish.kernels.scratch import MAX_LISTS, Scratch
+from nearish.kernels.shortlist import finish, offer_all
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored
 from nearish.simd import portable as v
 from nearish.simd.emit import Ints
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.native import dot8
-from nearish.simd.pointers import F32, I32, I64, Struct, as_i32, caster
+from nearish.simd.pointers import F32, I32, I64, as_i32
 from nearish.simd.portable import f32
 
 GROUP = 4  # queries scored against a tile at once: what AVX2's registers hold
 COSTS = MAX_LISTS + 48  # floats from one query's costs to the next's
 CACHED = 192 << 10  # bytes of tiles that stay in the second-level cache while a batch passes over them
 AHEAD = 1024  # bytes that a lone query prefetches by
-VISITS_HEADER = 128
-
-as_visits: Callable[[Any], Visits] = caster(Visits)
-
-
-class Inverted(Struct):
-    lists: Lists
-    centroids: Lists  # one list, of tiles
 
 
 @routine
@@ -136,7 +125,7 @@ def group_costs(lists: Lists, start: int, count: int, s: Scratch, stride: int, g
 
 
 @routine
-def _scan(lists: Lists, start: int, stop: int, r: Request, s: Scratch, group: I32, size: int) -> None:
+def scan(lists: Lists, start: int, stop: int, r: Request, s: Scratch, group: I32, size: int) -> None:
     for first in range(start, stop, RUN):
         count = v.imin(RUN, stop - first)
         group_costs(lists, first, count, s, r.stride, group, size)
@@ -188,96 +177,5 @@ def search_tiles(
     stop, run = lists.starts[0] + lists.sizes[0], (CACHED // lists.size + 15) & ~15
     for start in range(lists.starts[0], stop, run):
         for first in range(0, count, GROUP):
-            _scan(lists, start, v.imin(stop, start + run), r, s, consecutive(s, first), v.imin(GROUP, count - first))
+            scan(lists, start, v.imin(stop, start + run), r, s, consecutive(s, first), v.imin(GROUP, count - first))
     return finish_all(r, s, count, rows, distances, reports)
-
-
-@routine
-def _centroid_costs(centroids: Lists, s: Scratch, stride: int, first: int, size: int) -> None:
-    for i in range(first, first + size):
-        aim(centroids, as_query(s.arena + i * stride), s, 0, 0, 0)
-    group_costs(centroids, 0, centroids.sizes[0], s, stride, consecutive(s, first), size)
-
-
-@kernel
-def assign(centroids: Lists, s: Scratch, stride: int, points: F32, width: int, count: int, out: I32) -> None:
-    """The nearest centroid of each point."""
-    for first in range(0, count, GROUP):
-        size = v.imin(GROUP, count - first)
-        for i in range(size):
-            lay_out(s.arena + i * stride, stride, width, 1, 0).point = points + (first + i) * width
-        _centroid_costs(centroids, s, stride, 0, size)
-        for i in range(size):
-            out[first + i] = cheapest(s.floats + i * COSTS, centroids.sizes[0])
-
-
-def visit_bytes(probes: int) -> int:
-    """What a batch's arena needs for each query, beyond the query itself."""
-    return VISITS_HEADER + 8 * probes
-
-
-@routine
-def plan_visits(index: Inverted, r: Request, s: Scratch, count: int) -> Visits:
-    """Find the `r.effort` nearest lists of each query."""
-    lists, at = index.lists.count, s.arena + count * r.stride
-    probes = v.imin(int(r.effort), lists)
-    visits = as_visits(at)
-    visits.heads, visits.nexts = s.marks, as_i32(at + VISITS_HEADER)
-    visits.queries = visits.nexts + count * probes
-    visits.size, visits.turns = 0, 2 * lists
-    for first in range(0, count, GROUP):
-        size = v.imin(GROUP, count - first)
-        _centroid_costs(index.centroids, s, r.stride, first, size)
-        for i in range(size):
-            costs = s.floats + i * COSTS
-            nearest, cut, left = cheapest(costs, lists), threshold(costs, lists, probes, probes), probes - 1
-            add_visit(visits, nearest, first + i)
-            for start in range(0, lists, 16):
-                mask = (v.load(costs + start) <= cut) & v.first_lanes(lists - start)
-                while mask and left:
-                    home = start + v.lowest_bit(mask)
-                    mask &= mask - 1
-                    if home != nearest:
-                        add_visit(visits, lists + home, first + i)
-                        left -= 1
-    return visits
-
-
-@kernel
-def search_inverted(
-    index: Inverted,
-    r: Request,
-    s: Scratch,
-    given: F32,
-    count: int,
-    offsets: I64,
-    without: I32,
-    rows: I64,
-    distances: F32,
-    reports: F32,
-) -> int:
-    """Go list by list, and score every query that probes a list while it is in cache."""
-    if not begin_all(r, s, given, count, offsets, without):
-        return UNUSABLE
-    lists, visits, group = index.lists, plan_visits(index, r, s, count), s.trail.rows
-    turn = next_turn(visits, 0)
-    while turn < visits.turns:
-        home, visit, size = turn % lists.count, visits.heads[turn], 0
-        visits.heads[turn] = 0
-        while visit:
-            group[size], visit = visits.queries[visit - 1], visits.nexts[visit - 1]
-            aim(lists, member(s, r.stride, group, size), s, home, r.space.width, r.sigmas)
-            size += 1
-            if size == GROUP or not visit:
-                _scan(lists, lists.starts[home], lists.starts[home] + lists.sizes[home], r, s, group, size)
-                size = 0
-        turn = next_turn(visits, turn + 1)
-    return finish_all(r, s, count, rows, distances, reports)
-
-
-@kernel
-def add_by_home(points: F32, homes: I32, count: int, width: int, sums: F32) -> None:
-    for row in range(count):
-        total = sums + homes[row] * width
-        for i in range(0, width, 16):
-            v.store(total + i, v.load(total + i) + v.load(points + row * width + i))

@@ -8,20 +8,10 @@ from nearish.kernels.bytes import aim, cost, cost_error, project_point
 from nearish.kernels.nibbles import sign_tables
 from nearish.kernels.nodes import hide, offer_nodes, pose
 from nearish.kernels.pools import FAR, push_lanes, split, threshold
-from nearish.kernels.query import (
-    UNUSABLE,
-    Query,
-    Request,
-    as_query,
-    begin,
-    finish,
-    lay_out,
-    mark,
-    marked,
-    passes,
-)
+from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, lay_out, mark, marked, passes
 from nearish.kernels.records import Graph, block_at, estimate, record_at, targets_at
 from nearish.kernels.scratch import POOL, Scratch
+from nearish.kernels.shortlist import finish
 from nearish.kernels.space import multiply
 from nearish.kernels.stored import DOT, fetch, fetch_row, score
 from nearish.simd import portable as v

@@ -3,10 +3,11 @@
 from nearish.kinds.base import Structure
 from nearish.kinds.exact import Exact
 from nearish.kinds.graph import Graph
+from nearish.kinds.hnsw import Hnsw
 from nearish.kinds.ivf import Ivf
-from nearish.kinds.layered import Hnsw, Vamana
 from nearish.kinds.lsh import Lsh
 from nearish.kinds.pq import IvfPq, Pq
+from nearish.kinds.vamana import Vamana
 
 KINDS: dict[str, type[Structure]] = {
     "exact": Exact,

@@ -11,9 +11,9 @@ import numpy as np
 
 from nearish.codecs.store import Store
 from nearish.jobs import Job
+from nearish.kernels.inverted import search_inverted, visit_bytes
 from nearish.kernels.scratch import MAX_LISTS
 from nearish.kernels.space import Space
-from nearish.kernels.tiles import search_inverted, visit_bytes
 from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps
 from nearish.kinds.exact import tile_shelves, with_tiles
 from nearish.kinds.lists import Shelves

@@ -1,25 +1,22 @@
-"""`hnsw` and `vamana`: graphs that are searched with a beam (see `kernels.beam`). Their effort is its width."""
+"""What `hnsw` and `vamana` share: layers of edges that are searched with a beam (see `kernels.beam`)."""
 
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
-from nearish.codecs.space import place
 from nearish.codecs.store import Store
-from nearish.errors import InputError
 from nearish.jobs import Job
 from nearish.kernels.beam import MAX_BEAM, Layers, explore_layers, search_layers
 from nearish.kernels.bytes import FOOTER, Codes, encode_codes
 from nearish.kernels.links import Edges
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
-from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps, within
-from nearish.kinds.geometry import Neighbourhoods
+from nearish.kinds.base import Knobs, Materials, State, Structure, require, steps, within
 from nearish.kinds.linking import Linker, TwinTable, batches, find_twins, pruner
 from nearish.memory import Array, allocate, round_up, with_room
 
@@ -43,7 +40,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Layered(Structure):
-    """What the two kinds share. `settings` holds their options, and whether walks are `exact`."""
+    """`settings` holds the options, whether searches walk by `exact` distances, and whether builds must (`fine`)."""
 
     space: Space
     codes: Array
@@ -218,62 +215,3 @@ class Layered(Structure):
 
     def work_cost(self) -> float:
         return 15 + int(self.codes.shape[1]) / 12
-
-
-class Hnsw(Layered):
-    """Malkov and Yashunin's hierarchy, walked by bytes wherever they can tell neighbours apart."""
-
-    OPTIONS: ClassVar = {"degree": Option(2, 128), "beam": Option(1, 2048)}
-
-    @classmethod
-    def build(cls, materials: Materials) -> Self:
-        store, space, nodes = materials.store, materials.space(), materials.training
-        fine = Neighbourhoods(materials, space).too_fine_for_bytes()
-        settings = {"degree": 24, "beam": 128, **materials.options, "exact": fine, "fine": fine}
-        degree = settings["degree"]
-        upper = max(0, int(math.log(len(nodes), degree) - 0.5))
-        graph = cls._unlinked(materials, space, [2 * degree] + [degree] * upper, settings)
-        levels = graph._levels(0, store.count)
-        levels[nodes[0]] = upper
-        graph = replace(graph, start=int(nodes[0]))._with_rows(store, levels, materials.job)
-        return graph._insert(store, nodes[1:], levels[nodes[1:]], 1.0, 1, materials.job)
-
-
-class Vamana(Layered):
-    """The graph of DiskANN (Subramanya et al.): one layer, one start node, and walks by exact distances."""
-
-    OPTIONS: ClassVar = {
-        "degree": Option(2, 256),
-        "beam": Option(1, 2048),
-        "alpha": Option(1, 4, 0),
-        "pool": Option(1, 2048),
-        "passes": Option(1, 8),
-        "start": Option(0, 2**31 - 1),
-    }
-
-    @classmethod
-    def build(cls, materials: Materials) -> Self:
-        store, space, job = materials.store, materials.space(whiten=False), materials.job
-        fine = Neighbourhoods(materials, space).too_fine_for_bytes()
-        defaults = {"degree": 48, "beam": 64, "alpha": 1.2, "pool": 192, "passes": 2}
-        settings = {**defaults, **materials.options, "exact": True, "fine": fine}
-        start = settings.pop("start") if "start" in settings else _medoid(store, space)
-        if start >= store.count:
-            raise InputError(f"start is row {start}, but there are {store.count} rows")
-        start, levels = int(materials.distinct[start]), np.zeros(store.count, np.int32)
-        graph = cls._unlinked(materials, space, [settings["degree"]], settings)
-        graph = replace(graph, start=start)._with_rows(store, levels, job)
-        nodes = materials.training[materials.training != start]
-        # As in the paper, a first pass of several prunes with alpha = 1.
-        graph = graph._insert(store, nodes, levels, settings["alpha"] if settings["passes"] == 1 else 1.0, 1, job)
-        linker, nodes = graph._linker(store, 0, settings["alpha"], job, None), np.sort(materials.training)
-        for done in range(1, settings["passes"]):
-            chosen = graph._choose(store, linker, 0, nodes, f"Pass {done + 1}")
-            linker.link(nodes, chosen, settings["degree"], f"Pass {done + 1}, in reverse")
-        return graph
-
-
-def _medoid(store: Store, space: Space) -> int:
-    """The row nearest to the mean."""
-    chunks = np.array_split(np.arange(store.count), 1 + store.count // 4096)
-    return int(np.concatenate([(place(store, space, rows)[0] ** 2).sum(axis=1) for rows in chunks]).argmin())

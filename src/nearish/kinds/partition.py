@@ -10,7 +10,7 @@ import numpy as np
 from nearish.codecs.space import place
 from nearish.codecs.store import Store
 from nearish.jobs import Job
-from nearish.kernels import tiles
+from nearish.kernels import inverted, tiles
 from nearish.kernels.lists import Lists
 from nearish.kernels.query import query_bytes
 from nearish.kernels.scratch import scratch
@@ -32,7 +32,7 @@ def _squares(points: Array) -> Array:
 
 def _sums(homes: Array, points: Array, count: int) -> Array:
     sums = np.zeros((count, points.shape[1]), np.float32)
-    tiles.add_by_home(points, homes, len(points), points.shape[1], sums)
+    inverted.add_by_home(points, homes, len(points), points.shape[1], sums)
     return sums
 
 
@@ -92,7 +92,9 @@ class Partition:
         def work(start: int, stop: int) -> None:
             for first in range(start, stop, 256):
                 some = points(first, min(stop, first + 256))
-                tiles.assign(centroids, scratch(0, tiles.GROUP * stride), stride, some, width, len(some), homes[first:])
+                inverted.assign(
+                    centroids, scratch(0, tiles.GROUP * stride), stride, some, width, len(some), homes[first:]
+                )
 
         job.run(work, count if len(self.centroids) > 1 else 0, "Assigning rows to lists", 256)
         return homes
@@ -101,5 +103,5 @@ class Partition:
         """The list that each row belongs in."""
         return self._nearest(len(rows), lambda start, stop: place(store, space, rows[start:stop])[0], job)
 
-    def over(self, shelves: Shelves) -> tiles.Inverted:
-        return tiles.Inverted(lists=shelves.struct, centroids=self._by_cost)
+    def over(self, shelves: Shelves) -> inverted.Inverted:
+        return inverted.Inverted(lists=shelves.struct, centroids=self._by_cost)

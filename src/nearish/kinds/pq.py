@@ -56,7 +56,8 @@ class IvfPq(Ivf):
 
     @classmethod
     def _lists(cls, materials: Materials) -> int:
-        return list_count(materials, 2)
+        """Longer codes repay more lists, whose centroids and padding short codes have no memory for."""
+        return list_count(materials, min(max(materials.store.dim / 64, 2), 4))
 
     @classmethod
     def build(cls, materials: Materials) -> Self:

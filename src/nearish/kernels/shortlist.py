@@ -1,0 +1,171 @@
+"""From a structure's candidates to the exact answer.
+
+A structure offers rows with a lower bound on their cost. The shortlist scores the most promising ones exactly, and
+drops those whose bound is over the k-th exact cost. So a structure decides what is looked at, never what is returned.
+"""
+
+from nearish.kernels.pools import (
+    FAR,
+    keep_smallest,
+    key_row,
+    key_value,
+    push,
+    push_lanes,
+    sort_heap,
+    split,
+    threshold,
+    to_key,
+)
+from nearish.kernels.query import (
+    HARD,
+    NORM,
+    REACH,
+    REPORT,
+    SCORED,
+    SETTLED,
+    UNSETTLED,
+    UNUSABLE,
+    VERDICT,
+    WORK,
+    Query,
+    Request,
+    as_query,
+    begin,
+    left_out,
+    passes,
+)
+from nearish.kernels.scratch import Scratch
+from nearish.kernels.stored import (
+    Stored,
+    distance,
+    fetch_row,
+    score,
+)
+from nearish.simd import portable as v
+from nearish.simd.jit import inline, kernel, routine
+from nearish.simd.pointers import F32, I32, I64, as_i64
+from nearish.simd.portable import f32
+
+
+@routine
+def score_rows(r: Request, q: Query, rows: I32, count: int) -> None:
+    """Score rows exactly, and tighten the bound."""
+    stored, ahead = r.stored, 2 + 4096 // r.stored.stride
+    for i in range(-ahead, count):
+        if i + ahead < count:
+            fetch_row(stored, rows[i + ahead])
+        if i >= 0:
+            key = to_key(score(stored, stored.metric, q.vector, rows[i]), rows[i])
+            if (q.found < r.k or key < q.best[0]) and (q.without_size == 0 or not left_out(q, rows[i])):
+                q.found = keep_smallest(q.best, q.found, r.k, key)
+    q.scored += count
+    if q.found == r.k:
+        cost = q.gain * key_value(q.best[0])
+        q.bound = cost + q.shift + f32(2e-6) * (abs(cost) + abs(q.shift) + q.norm)  # float32 rounding
+
+
+@routine
+def settle(r: Request, q: Query, s: Scratch, keep: int) -> None:
+    """Score the most promising candidates, then more and more of them, until at most `keep` can still matter."""
+    take = r.k + 2
+    while True:
+        s.chosen.size = 0
+        split(q, threshold(q.values, q.size, take, take + take // 2), q.bound, s.chosen, True)
+        score_rows(r, q, s.chosen.rows, s.chosen.size)
+        split(q, -FAR, q.bound, s.chosen, True)
+        if q.size <= keep:
+            q.limit = v.imin(r.room, 2 * q.size + 256 + 2 * r.k)
+            return
+        take += take // 2 + 4
+
+
+@inline
+def offer(r: Request, q: Query, s: Scratch, row: int, lower: float) -> bool:
+    """Shortlist a row that is not yet on it. False if it may not be returned."""
+    q.offered += 1
+    if not passes(r, q, row):
+        return False
+    q.admitted += 1
+    push(q, row, lower)
+    if q.size >= q.limit:
+        settle(r, q, s, r.room * 3 // 4)
+    return True
+
+
+@routine
+def offer_all(r: Request, q: Query, s: Scratch, rows: I32, lowers: F32, count: int) -> None:
+    q.work += count
+    unfiltered = not bool(r.allowed) and q.without_size == 0
+    v.store(lowers + count, v.splat(FAR))
+    v.store(lowers + count + 16, v.splat(FAR))
+    for i in range(0, count, 32):
+        mask = (v.load(lowers + i) < q.bound) | (v.load(lowers + i + 16) < q.bound) << 16
+        if mask and unfiltered:
+            for half in range(i, i + 32, 16):
+                some = v.load_ints(rows + half)
+                sound = (some < r.visible) & (v.splat_int(-1) < some)
+                q.size = push_lanes(q.rows, q.values, q.size, mask >> half - i & sound, some, v.load(lowers + half))
+            if q.size >= q.limit:
+                settle(r, q, s, r.room * 3 // 4)
+            continue
+        while mask:
+            at = i + v.lowest_bit(mask)
+            mask &= mask - 1
+            offer(r, q, s, rows[at], lowers[at])
+
+
+@routine
+def finish(r: Request, q: Query, s: Scratch, i: int, rows: I64, distances: F32, reports: F32) -> int:
+    """Write the i-th answer, which ends in row −1 if it is short, and its report. Returns the verdict."""
+    k = r.k
+    if q.size and not q.gave_up:
+        settle(r, q, s, 0)
+    if r.tail_size:
+        score_rows(r, q, r.tail, r.tail_size)
+    found = q.found
+    sort_heap(q.best, found)
+    for rank in range(k):
+        rows[i * k + rank] = key_row(q.best[rank]) if rank < found else -1
+        distances[i * k + rank] = distance(r.stored, key_value(q.best[rank])) if rank < found else FAR
+    reach = FAR
+    if found == k:
+        reach = distances[i * k + k - 1] * q.shrink
+    verdict = HARD if reach > r.hard_reach else SETTLED
+    if q.gave_up or reach >= r.strange_reach or q.norm > r.strange_norm or q.admitted < r.share * f32(q.offered):
+        verdict = UNSETTLED
+    if reports:
+        report = reports + i * REPORT
+        report[VERDICT], report[WORK], report[SCORED] = verdict, q.work, q.scored
+        report[REACH], report[NORM] = reach, q.norm
+    return verdict
+
+
+@kernel
+def search_tail(
+    _: Stored,
+    r: Request,
+    s: Scratch,
+    given: F32,
+    count: int,
+    offsets: I64,
+    without: I32,
+    rows: I64,
+    distances: F32,
+    reports: F32,
+) -> int:
+    """Search the tail alone. Every search kernel has these parameters, and returns the worst verdict."""
+    for i in range(count):
+        if not begin(r, s, s.arena, given, offsets, without, i):
+            return UNUSABLE
+        finish(r, as_query(s.arena), s, i, rows, distances, reports)
+    return SETTLED
+
+
+@kernel
+def measure_rows(r: Request, s: Scratch, given: F32, rows: I32, count: int, out: F32) -> None:
+    """The distance from one usable vector to each of the rows."""
+    begin(r, s, s.arena, given, as_i64(v.null()), rows, 0)
+    stored, vector = r.stored, as_query(s.arena).vector
+    for i in range(count):
+        fetch_row(stored, rows[v.imin(i + 4, count - 1)])
+        out[i] = distance(stored, score(stored, stored.metric, vector, rows[i]))
