@@ -308,7 +308,8 @@ class FaissFlat(Peer):
         return index
 
     def searcher(self, index: Any, data: Dataset) -> Searcher:
-        return Searcher([[None]], lambda queries, _: index.search(queries, K)[1])
+        # Only a large batch goes through BLAS, which is ten times faster.
+        return Searcher([[None]], lambda queries, _: index.search(queries, K)[1], least_batch=2000)
 
 
 PEERS: dict[str, Peer] = {

@@ -1,4 +1,4 @@
-"""The recall promise: measuring recall against effort, and looking up the effort for a recall."""
+"""The recall promise: what was measured of recall against effort, and the effort to use for a recall."""
 
 import math
 from bisect import bisect_left
@@ -8,20 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from nearish.codecs.store import Store
-from nearish.engine.plans import Plan, some_of
-from nearish.engine.probes import GIVEN, STRAY, Probes
-from nearish.jobs import Job
-from nearish.kernels.query import NORM, SCORED, UNSETTLED, VERDICT, WORK
-from nearish.kinds.base import State, Structure
+from nearish.kinds.base import State
 from nearish.memory import Array
 
-MARGIN = 1.65  # standard errors by which the measured recall must clear the promised one
-ENOUGH = 0.992  # a ladder is climbed until it can promise this, or the index's own recall with room to grow
-TOP = 0.9995  # and at small k on to this recall
-THRIFT = 2000  # while a rung takes no more than these nanoseconds a row
-GAUGES = 16  # queries that climb every rung, to keep track of the cost
-SMALL_GROUP = 30  # queries too few to say anything about
-HARDEST = 0.03  # the share of queries, by their distance to their neighbours, that stand for the hard ones
 PATIENCE = 200_000  # nanoseconds that a search may always take before it gives way to a scan
 
 
@@ -87,29 +76,6 @@ class Calibration:
     queries: int
     basis: str
 
-    @classmethod
-    def measure(
-        cls,
-        structure: Structure,
-        store: Store,
-        probes: Probes,
-        alive: Array | None,
-        scan: float,
-        recall: float,
-        job: Job,
-    ) -> Self:
-        """`scan` is what a query costs without the structure."""
-        curves: list[Curve] = []
-        for k, reaches in probes.reaches.items():
-            if structure.SCANS:  # every query costs as much as the hardest
-                reaches = reaches[: max(len(reaches) // 4, int(2e8 / scan))]
-            curves.append(_Ladder(structure, store, probes, k, reaches).climb(alive, scan, recall, Job(job.threads)))
-            job.report("Measuring recall", len(curves), len(probes.reaches))
-        basis = "sample queries" if (probes.origins == GIVEN).all() else "stored rows"
-        if (probes.origins == STRAY).any():
-            basis += " and random directions"
-        return cls(curves, store.count, len(probes.queries), basis)
-
     def prescribe(self, k: float, recall: float, effort: float | None = None) -> Prescription | None:
         """What the curves on either side of k call for, or None if they do not reach the recall."""
         above = bisect_left([curve.k for curve in self.curves], k)
@@ -135,86 +101,3 @@ class Calibration:
     @classmethod
     def restore(cls, state: State) -> Self:
         return replace(cls(**state), curves=[Curve(**curve) for curve in state["curves"]])
-
-
-def _limit(values: Array) -> float:
-    """A value that queries like the measured ones next to never pass."""
-    usual, rare = np.quantile(values, [0.9, 0.998])
-    return float(rare + 0.8 * (rare - usual) + 1e-5 * abs(rare) + 1e-30)
-
-
-class _Ladder:
-    """The measurement of one k. A query that has found all its neighbours is not searched again with more effort."""
-
-    def __init__(self, structure: Structure, store: Store, probes: Probes, k: int, reaches: Array) -> None:
-        self.structure, self.store, self.probes, self.k, self.reaches = structure, store, probes, k, reaches
-        origins = probes.origins[: len(reaches)]
-        # Each of these must get the recall by itself: rows that arrived together may be unlike the others.
-        shares = [(0, 0.25), (0.25, 0.5), (0.5, 0.75), (0.75, 1), (0.9, 1), (0.97, 1)]
-        groups = [(low * store.count <= origins) & (origins < high * store.count) for low, high in shares]
-        self.groups = [group for group in groups if group.sum() >= SMALL_GROUP]
-        self.groups += [origins == GIVEN] if (origins == GIVEN).sum() >= 5 else []
-        self.strays, self.usual = origins == STRAY, origins != STRAY
-        lengths = np.linalg.norm(probes.queries[: len(reaches)], axis=1) if store.metric == "dot" else 1
-        self.spans = reaches / np.maximum(lengths, 1e-18)
-
-    def _promise(self, recalls: Array) -> float:
-        def bound(some: Array, errors: float) -> float:
-            # One more query that missed keeps a sample without misses from looking certain.
-            some = np.append(some, 1 - (self.k**-0.5 + 1 / self.k) / 2)
-            return float(some.mean() + errors * some.std() / math.sqrt(len(some)))
-
-        overall = [bound(recalls[part], -MARGIN) for part in (self.usual, self.strays) if part.any()]
-        return min(overall + [bound(recalls[group], MARGIN) for group in self.groups])
-
-    def climb(self, alive: Array | None, scan: float, wanted: float, job: Job) -> Curve:
-        structure, store, k, count = self.structure, self.store, self.k, len(self.reaches)
-        spans = self.spans[self.usual]
-        hard = self.usual & (self.spans >= np.quantile(spans, 1 - HARDEST))
-        patience = max(2 * scan, PATIENCE)
-        budget, enough = int(patience / structure.work_cost()), max(ENOUGH, 1 - (1 - wanted) / 1.5)
-        recalls, costs, norms, rungs = np.zeros(count), np.zeros(count), np.zeros(count), list[tuple[float, ...]]()
-        miss = 1.0
-        for effort in structure.ladder(k):
-            knobs = structure.knobs(effort, k, miss)
-            plan = Plan.of(structure, store, k, knobs, absent=True, allowed=alive, budget=budget)
-            todo = np.flatnonzero((recalls < 1) | (np.arange(count) < GAUGES))
-            found = plan.run(self.probes.queries[todo], some_of(self.probes.without, todo), job)
-            spent = found.reports[:, WORK] * structure.work_cost() + found.reports[:, SCORED] * score_cost(store) + 1
-            if rungs:
-                costs = np.minimum(costs * np.median(spent[:GAUGES] / costs[:GAUGES]), patience)
-            costs[todo], norms[todo] = spent, found.reports[:, NORM]
-            # A query that gives way to a scan is answered well, but more effort may let the structure answer it.
-            scanned = todo[found.reports[:, VERDICT] == UNSETTLED]
-            recalls[todo] = (found.distances <= self.reaches[todo, None]).mean(axis=1)
-            final = recalls.copy()
-            recalls[scanned], final[scanned] = 0, 1
-            cost = costs.mean() + scan * len(scanned) / count
-            measured, promised = final[self.usual].mean(), self._promise(final)
-            rungs.append((effort, miss, measured, promised, final[hard].mean(), cost))
-            # Once most neighbours are found it keeps falling, or bounds that are too tight would keep themselves so.
-            left = 1 - recalls.mean()
-            miss = max(0.7 * (min(left, miss / 0.9) if left < 0.25 else left), 1e-6)
-            reached = len(scanned) < count / 2 and (final.mean() >= TOP or (promised >= enough and k > 10))
-            dear = promised >= enough and spent.sum() > THRIFT * store.count
-            if reached or dear or (len(rungs) > 2 and costs.mean() > 0.7 * patience):
-                break
-        efforts, misses, means, promises, hardest, mean_costs = np.array(rungs).T
-        return Curve(
-            k=k,
-            efforts=efforts.tolist(),
-            misses=misses.tolist(),
-            measured=means.tolist(),
-            promised=_never_falling(promises),
-            hard=_never_falling(hardest),
-            costs=mean_costs.tolist(),
-            hard_reach=float(np.quantile(spans, 0.997)) if hard.sum() >= SMALL_GROUP // 2 else 3e38,
-            strange_reach=_limit(spans),
-            strange_norm=_limit(norms[self.usual]) if store.metric == "dot" else 3e38,
-        )
-
-
-def _never_falling(recalls: Array) -> list[float]:
-    """Each recall, or a lower one that comes after it."""
-    lowest: list[float] = np.minimum.accumulate(recalls[::-1])[::-1].tolist()
-    return lowest

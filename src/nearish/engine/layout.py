@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -9,12 +10,14 @@ import numpy as np
 from nearish.codecs.store import Store
 from nearish.engine.calibration import Calibration, score_cost
 from nearish.engine.choice import Choice, evident, measured
+from nearish.engine.measuring import measure
+from nearish.engine.plans import Plan, some_of
 from nearish.engine.probes import MOST, Census, Probes, rows_to_hold_out, unequal_lengths
 from nearish.engine.selection import Selection
 from nearish.engine.settings import Settings
 from nearish.jobs import Job
 from nearish.kinds import KINDS
-from nearish.kinds.base import SAMPLE, Materials, State, Structure, require
+from nearish.kinds.base import SAMPLE, Knobs, Materials, State, Structure, require
 from nearish.kinds.exact import Exact
 from nearish.kinds.signatures import SignatureScan
 from nearish.memory import Array, round_up
@@ -33,6 +36,12 @@ def split_queries(queries: Array | None, metric: str) -> tuple[Array | None, Arr
         return None, queries
     measuring = min(MOST, len(queries) // 2)
     return queries[measuring:], queries[:measuring]
+
+
+def _trial(store: Store, probes: Probes, allowed: Array | None, job: Job, structure: Structure, knobs: Knobs) -> Array:
+    some = np.arange(min(400, len(probes.queries)))
+    plan = Plan.of(structure, store, 10, knobs, absent=True, allowed=allowed)
+    return plan.run(probes.queries[some], some_of(probes.without, some), job).distances
 
 
 @dataclass(frozen=True)
@@ -73,17 +82,18 @@ class Layout:
             hardness=hardness,
         )
         structure = KINDS[choice.kind].build(materials)
+        allowed = Selection(np.sort(present.rows), store.count).allowed
+        if store.count >= MEASURABLE and probes.reaches:
+            structure = structure.adjusted(partial(_trial, store, probes, allowed, Job(job.threads)))
         layout = cls(choice, structure, SignatureScan.build(materials), None, store.count)
-        layout = layout._with(settings, store, probes, Selection(np.sort(present.rows), store.count).allowed, job)
+        layout = layout._with(settings, store, probes, allowed, job)
         return replace(layout, structure=structure.completed(store, held.distinct(), job)) if holding else layout
 
     def _with(self, settings: Settings, store: Store, probes: Probes, allowed: Array | None, job: Job) -> Self:
         if store.count < MEASURABLE or not probes.reaches:
             return replace(self, calibration=None)
         scan = scan_cost(store, store.count)
-        return replace(
-            self, calibration=Calibration.measure(self.structure, store, probes, allowed, scan, settings.recall, job)
-        )
+        return replace(self, calibration=measure(self.structure, store, probes, allowed, scan, settings.recall, job))
 
     def measured(
         self, settings: Settings, store: Store, live: Selection, queries: Array | None, most: int, job: Job

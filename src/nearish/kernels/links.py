@@ -7,7 +7,7 @@ from nearish.kernels.scratch import Scratch
 from nearish.kernels.stored import COSINE, EUCLIDEAN, Stored, decode_directed, fetch, score
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
-from nearish.simd.native import add_shorts, dot4
+from nearish.simd.native import dot4
 from nearish.simd.pointers import I32, U8, Struct, as_f32
 from nearish.simd.portable import f32
 
@@ -53,7 +53,7 @@ def _anchor(p: Pruner, row: int, at: U8) -> None:
         code, sums = code_at(c, row), v.splat_int(0)
         for i in range(0, c.size, 64):
             # Adding 192 to a byte under 128 subtracts 64; the top bit is flipped apart so that nothing carries.
-            signed = v.flip_top_bits(add_shorts(v.load_ints(code + i), v.splat_int(0x40404040)))
+            signed = v.flip_top_bits(v.load_ints(code + i) + 0x40404040)
             signed = v.select(0xFFFF if i + 64 < c.size else 0xFFFF >> FOOTER // 4, signed, v.splat_int(0))
             v.store(at + 64 + i, signed)
             sums = dot4(sums, v.splat_int(0x01010101), signed)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
@@ -111,6 +111,10 @@ class Structure(ABC):
     @abstractmethod
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
         """A structure over all rows of the store. What it changes in shared buffers, `undo` can take back."""
+
+    def adjusted(self, search: Callable[["Structure", Knobs], Array]) -> Self:
+        """With what can only be settled by searching. `search` gives the distances found for some typical queries."""
+        return self
 
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
         """With the distinct rows that were held out of `Materials.training`, if that has left them out of it."""

@@ -23,7 +23,7 @@ from nearish.kernels.space import Space
 from nearish.kernels.walk import explore_graph, search_graph
 from nearish.kinds.base import SAMPLE, Knobs, Materials, Option, State, Structure, require, steps, within
 from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
-from nearish.kinds.linking import Linker, TwinTable, batches, find_twins, pruner
+from nearish.kinds.linking import Linker, TwinTable, batches, check_targets, find_twins, pruner
 from nearish.memory import Array, allocate, round_up, with_room
 
 ROOTS = 512
@@ -232,7 +232,8 @@ class Graph(Structure):
         }
         graph = cls(**(state | parts), count=len(state["records"]))
         require(graph.dim == store.dim and graph.bits <= MOST_EDGE_BITS and graph.records.shape[1] == graph.stride)
-        require(within(graph.targets, -1, graph.count) and within(graph.roots, 0, graph.count))
+        require(within(graph.roots, 0, graph.count))
+        check_targets(graph.targets, graph.count)
         require(len(graph.root_blocks) * BLOCK == len(graph.roots) * graph.block_bytes)
         return graph
 

@@ -17,7 +17,7 @@ from nearish.kernels.links import Edges
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
 from nearish.kinds.base import Knobs, Materials, State, Structure, require, steps, within
-from nearish.kinds.linking import Linker, TwinTable, batches, find_twins, pruner
+from nearish.kinds.linking import Linker, TwinTable, batches, check_targets, find_twins, pruner
 from nearish.memory import Array, allocate, round_up, with_room
 
 GROWTH = 0.125  # a batch's size, for the graph's. Less gives a slightly better graph and prunes more often.
@@ -191,7 +191,9 @@ class Layered(Structure):
         count, parts = len(state["codes"]), (state["layers"][str(n)] for n in range(len(state["layers"])))
         layers = [Layer(part["targets"], part["places"], len(part["targets"])) for part in parts]
         require(state["codes"].shape[1] == round_up(store.dim + FOOTER, 64) and 0 <= state["start"] < count)
-        require(layers[0].size == count and all(within(layer.targets, -1, count) for layer in layers))
+        require(layers[0].size == count)
+        for layer in layers:
+            check_targets(layer.targets, count)
         require(all(layer.places is None or within(layer.places, 0, layer.size) for layer in layers))
         space, twins = Space.restore(state["space"]), TwinTable.restore(state["twins"])
         return cls(space, state["codes"], count, layers, twins, state["settings"], state["start"])

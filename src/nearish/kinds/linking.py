@@ -19,7 +19,7 @@ from nearish.kernels.links import Edges, Pruner
 from nearish.kernels.nodes import Twins
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
-from nearish.kinds.base import State, require
+from nearish.kinds.base import State, require, within
 from nearish.memory import Array
 
 Explore = Callable[[Scratch, Array, Array], object]
@@ -39,6 +39,13 @@ def pruner(store: Store, space: Space, codes: Codes, *, exact: bool, pool: int, 
         loosest=loosest,
         anchor_bytes=links.anchor_bytes(codes.size or 0, space.width),
     )
+
+
+def check_targets(targets: Array, count: int) -> None:
+    """Check a restored graph's edges. An addition that was interrupted twice can leave some to rows that never came."""
+    if not within(targets, -1, count):
+        require(targets.min() >= -1)
+        targets[targets >= count] = -1
 
 
 def batches(rows: Array, present: int, growth: float) -> Iterator[Array]:

@@ -5,12 +5,14 @@ for more of the codes' error the fewer neighbours may be missed.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from nearish.codecs.products import train_products
 from nearish.codecs.space import byte_projection, directions, place
@@ -22,14 +24,20 @@ from nearish.kernels.lists import Lists
 from nearish.kernels.nibbles import LONGEST
 from nearish.kernels.products import Codebook, Products, encode_products, search_products
 from nearish.kernels.scratch import scratch
-from nearish.kinds.base import Knobs, Materials, Option, State, require, sigmas_for_effort, steps
+from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, sigmas_for_effort, steps
 from nearish.kinds.ivf import Ivf, list_count
 from nearish.kinds.lists import Shelves
 from nearish.kinds.partition import Partition
 from nearish.memory import Array
 
+BOUND_MISSES = 0.005  # of the 0.05 that recall 0.95 allows; scoring more rows is cheaper than probing more lists
 TRAINING_VALUES = 4_000_000
 MOST_SUBSPACES = 2 * LONGEST
+
+
+def _sigmas(miss: float) -> float:
+    """Few neighbours lie right at the k-th distance, so a bound may fail there more often than `miss`."""
+    return NormalDist().inv_cdf(1 - min(0.4, max(2 * miss, 1e-6)))
 
 
 def _subspaces(dim: int, options: Mapping[str, Any]) -> int:
@@ -73,6 +81,15 @@ class IvfPq(Ivf):
         empty = cls(space, partition, shelves, 0, book, byte_projection(rotation), noise, subspaces)
         return empty.extended(store, job, ExitStack())
 
+    def adjusted(self, search: Callable[[Structure, Knobs], Array]) -> Self:
+        """Scale the noise, which was estimated for queries in any direction, to what real ones meet."""
+        probes = math.ceil(len(self.shelves.sizes) / 32)
+        reach = search(self, Knobs(probes, 8))[:, -1:]
+        for scale in 0.4 * 1.2 ** np.arange(14):
+            if (search(self, Knobs(probes, scale * _sigmas(0.05))) > reach).mean() <= BOUND_MISSES:
+                break
+        return replace(self, noise=float(self.noise * scale))
+
     def _products(self, lists: Lists) -> Products:
         inverted = self.partition.over(self.shelves).replace(lists=lists)
         return Products(inverted=inverted, book=self.book, rotation=self.rotation, noise=self.noise)
@@ -111,10 +128,8 @@ class IvfPq(Ivf):
         return steps(1, 64 * len(self.shelves.sizes))  # past the last list, effort still widens the bounds
 
     def knobs(self, effort: float, k: int, miss: float) -> Knobs:
-        # Few neighbours lie right at the k-th distance, so the bound may fail there more often than `miss`.
-        sigmas = NormalDist().inv_cdf(1 - min(0.4, max(2 * miss, 1e-6)))
         surplus = math.log(max(1.0, effort / len(self.shelves.sizes)))
-        return Knobs(super().knobs(effort, k, miss).effort, sigmas + surplus)
+        return Knobs(super().knobs(effort, k, miss).effort, _sigmas(miss) + surplus)
 
     def code_bytes(self) -> int:
         return max(super().code_bytes(), self.book.subspaces * (16 if self.book.entries == 16 else 1024))

@@ -29,6 +29,7 @@ class Searcher:
     ladders: Sequence[Sequence[Any]]
     batch: Search
     single: Search | None = None  # takes a flat query; without it, `batch` gets a matrix of one row
+    least_batch: int = LEAST_BATCH
 
 
 def by_effort(index: Index, k: int) -> Searcher:
@@ -68,7 +69,7 @@ def single_speed(searcher: Searcher, queries: Array, setting: Any) -> float:
 
 def batch_speed(searcher: Searcher, queries: Array, setting: Any, expected: float) -> float:
     """Queries a second in one call, on as many queries as the expected speed fits in a pass."""
-    queries = queries[: max(LEAST_BATCH, int(expected * PASS_SECONDS))]
+    queries = queries[: max(searcher.least_batch, int(expected * PASS_SECONDS))]
     began = time.perf_counter()
     searcher.batch(queries, setting)
     return len(queries) / (time.perf_counter() - began)

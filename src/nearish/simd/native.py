@@ -97,7 +97,12 @@ def _look_up(b: Builder, low_tables: Value, high_tables: Value, codes: Value) ->
 
 
 def _add_shorts(b: Builder, x: Value, y: Value) -> Value:
-    return b.bitcast(b.add(b.bitcast(x, SHORTS), b.bitcast(y, SHORTS)), INTS)
+    x, y = b.bitcast(x, SHORTS), b.bitcast(y, SHORTS)
+    if TARGET != "avx2":
+        return b.bitcast(b.add(x, y), INTS)
+    # Folding as it goes leaves the upper half zero, which frees registers that AVX2 is short of.
+    low = b.add(pick(b, range(16), x), b.add(pick(b, range(16), y), pick(b, range(16, 32), y)))
+    return b.bitcast(pick(b, range(32), low, ir.Constant(low.type, None)), INTS)
 
 
 def _odd_bytes(b: Builder, x: Value) -> Value:
@@ -148,6 +153,7 @@ dot8: Callable[[Ints, Ints, Ints, Ints, Ints], Ints] = op(Ints, Ints, Ints, Ints
 # For each byte, low_tables[its low nibble] + high_tables[its high nibble]. Each run of 16 bytes has its own tables.
 look_up: Callable[[Ints, Ints, Ints], Ints] = op(Ints, Ints, Ints, Ints)(_look_up)
 # Summing bytes without widening each: sum them as 16-bit pairs, sum the odd ones too, and subtract at the end.
+# The sums start from zero, and mean something only through `fold_shorts`.
 add_shorts: Callable[[Ints, Ints], Ints] = op(Ints, Ints, Ints)(_add_shorts)
 odd_bytes: Callable[[Ints], Ints] = op(Ints, Ints)(_odd_bytes)
 even_sums: Callable[[Ints, Ints], Ints] = op(Ints, Ints, Ints)(_even_sums)
