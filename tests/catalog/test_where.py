@@ -95,7 +95,6 @@ CATALOG = Catalog.empty().appended(
         ({"none": {"$contains": "x"}}, []),
         ({"none": {"$ne": "x"}}, [0, 1, 2, 3]),
     ],
-    ids=repr,
 )
 def test_matching_rows(where, rows):
     assert CATALOG.matching(where).tolist() == rows
@@ -134,7 +133,6 @@ def test_matching_rows(where, rows):
         ({"sent": "2024-05-01"}, "give a time zone"),
         ({"blob": b"a"}, "only with None"),
     ],
-    ids=repr,
 )
 def test_a_wrong_filter_is_an_error(where, message):
     with pytest.raises(InputError, match=message):

@@ -92,7 +92,8 @@ class Plan:
             np.empty((count, self.k), np.float32),
             np.empty((count, REPORT), np.float32),
         )
-        size = max(1, min(self.block, max(4, -(-count // (job.threads or cores())))))
+        blocks = max(-(-count // self.block), min(job.threads or cores(), count // 4), 1)
+        size = max(1, -(-count // blocks))
 
         def work(first: int, last: int) -> None:
             for start in range(first * size, last * size, size):

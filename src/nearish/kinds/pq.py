@@ -55,7 +55,6 @@ class IvfPq(Ivf):
     OPTIONS: ClassVar = Ivf.OPTIONS | {"subspaces": Option(1, MOST_SUBSPACES), "bits": Option(4, 8, 4)}
     MAPS_VECTORS = True
     kernel = search_products
-    room = 1024
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any], dim: int) -> None:
@@ -144,6 +143,7 @@ class Pq(IvfPq):
     OPTIONS: ClassVar = {name: option for name, option in IvfPq.OPTIONS.items() if name != "lists"}
     SCANS = True
     block = 16
+    room = 4096
 
     @classmethod
     def _lists(cls, materials: Materials) -> int:
