@@ -1,10 +1,11 @@
 """Long work in short chunks on one thread pool, which gives progress reports and a prompt Ctrl-C."""
 
+import contextlib
 import os
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cache
 
@@ -80,10 +81,15 @@ class Job:
                 with lock:
                     taken = count  # after an error, the other threads stop too
 
-        helpers = [_pool().submit(drain, False) for _ in range(threads - 1)]
+        helpers: list[Future[None]] = []
         try:
+            with contextlib.suppress(RuntimeError):  # once the main thread has ended the pool is closed; go on alone
+                for _ in range(threads - 1):
+                    helpers.append(_pool().submit(drain, False))
             drain(True)
         finally:
+            with lock:
+                taken = count
             started = [helper for helper in helpers if not helper.cancel()]
             wait(started)  # they write to the caller's buffers
         for helper in started:

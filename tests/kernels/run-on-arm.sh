@@ -14,6 +14,6 @@ if [ ! -x "$root/usr/bin/python3.11" ]; then
 fi
 uv pip install -q --target "$root/site" --python-version 3.11 --python-platform aarch64-manylinux_2_28 . pytest
 
-NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon,+dotprod EXPECTED_TARGET=neon PYTHONPATH="src:$root/site" \
+NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon EXPECTED_TARGET=neon PYTHONPATH="src:$root/site" \
     qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3.11" -m pytest -q -p no:cacheprovider --noconftest \
     "${@:-tests/kernels/test_operations.py}"

@@ -22,7 +22,8 @@ def test_a_stricter_agreement_threshold_shrinks_the_candidates_and_the_recall(mo
         lsh = snapshot.layout.structure
         for at, agreeing in enumerate((10, 12, 14)):
             found = Plan.of(lsh, snapshot.store, 10, lsh.chosen_knobs(16 - agreeing, 10, 0)).run(queries, None, Job())
-            np.testing.assert_array_equal(found.rows, snapshot.search(queries, 10, effort=16 - agreeing)[0])
+            full = found.rows[:, -1] >= 0  # the others go on to a scan
+            np.testing.assert_array_equal(found.rows[full], snapshot.search(queries, 10, effort=16 - agreeing)[0][full])
             fractions[seed, at] = found.reports[:, WORK].mean() / len(items)
             recalls[seed, at] = nearish.recall(found.rows, truth)
     assert fractions.mean(axis=0) == pytest.approx([0.25, 0.05, 0.004], rel=0.25)

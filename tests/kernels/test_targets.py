@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from llvmlite import binding
 
 import nearish
-from nearish.simd.target import FEATURES, TARGET
+from nearish.simd.target import FEATURES, TARGET, has_sdot
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 PROCESSORS = {
@@ -56,6 +57,13 @@ def test_avx512_compiles_to_its_own_instructions():
     )
     for instruction in ("vpdpbusd", "vpshufb", "compress"):
         assert any(instruction in line and "zmm" in line for line in code.splitlines())
+
+
+@pytest.mark.parametrize(("processor", "expected"), [("neoverse-n1", True), ("apple-m1", True), ("cortex-a72", False)])
+def test_arm_processors_with_a_dot_product_are_known_by_name(processor, expected):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    assert has_sdot("aarch64-unknown-linux-gnu", processor, "+neon") == expected
 
 
 def test_one_file_serves_on_another_instruction_set(tmp_path):

@@ -52,7 +52,9 @@ def random_rotation(size: int, rng: np.random.Generator) -> Array:
 
 def principal_axes(points: Array, count: int, rng: np.random.Generator) -> Array:
     """The `count` leading axes of points about the origin, as columns, by subspace iteration."""
-    moments = (points.T @ points).astype(np.float64)
+    moments = np.zeros((points.shape[1],) * 2)
+    for start in range(0, len(points), 2048):  # in steps that Ctrl-C can come between
+        moments += points[start : start + 2048].T @ points[start : start + 2048]
     basis = np.eye(len(moments))
     if 2 * count < len(moments):
         basis = rng.standard_normal((len(moments), count + 32))
@@ -107,5 +109,7 @@ def fit_space(store: Store, rows: Array, queries: Array | None, whiten: bool) ->
 def place(store: Store, space: Space, rows: Array) -> tuple[Array, Array]:
     """The rows' points and biases."""
     points, biases = allocate((len(rows), space.width), np.float32), np.empty(len(rows), np.float32)
-    place_items(store.struct, space, rows.astype(np.int32), len(rows), scratch().work, points, biases)
+    for start in range(0, len(rows), 2048):
+        some = rows[start : start + 2048].astype(np.int32)
+        place_items(store.struct, space, some, len(some), scratch().work, points[start:], biases[start:])
     return points, biases

@@ -17,6 +17,7 @@ from nearish.memory import Array, allocate, with_room
 METRICS = {"cosine": kernels.COSINE, "euclidean": kernels.EUCLIDEAN, "dot": kernels.DOT}
 PRECISIONS = {"float32": kernels.FLOAT32, "float16": kernels.FLOAT16, "int8": kernels.INT8}
 LARGEST_HALF = 65_504.0
+TINY = 1e-9  # a spread of values whose squares still have digits to spare
 CHUNK = 1 << 20  # values converted at a time
 
 
@@ -142,7 +143,7 @@ class Store:
         """With the zoom that keeps the squares of its gaps from vanishing."""
         sample = self.vectors(np.arange(0, self.count, 1 + self.count // 256))
         size = float(np.ptp(sample, axis=0).max()) if len(sample) else 0.0
-        return replace(self, zoom=2.0 ** min(-round(math.log2(size)), 100) if 0 < size < 1e-6 else 1.0)
+        return replace(self, zoom=2.0 ** round(math.log2(TINY / size)) if 0 < size < TINY else 1.0)
 
     def _packed(self, rows: Array) -> Array:
         early = rows < len(self.base)

@@ -35,14 +35,13 @@ class Curve:
     strange_norm: float
 
     def effort(self, recall: float, hard: bool = False) -> float:
-        """The least effort that gives a recall, or infinity. The misses fall about as a power of the effort."""
+        """The least effort that gives a recall, or infinity. Recall levels off, so a line between rungs is safe."""
         recalls = self.hard if hard else self.promised
         above = bisect_left(recalls, recall)
         if above == 0 or above == len(recalls):
             return self.efforts[0] if above < len(recalls) else math.inf
-        before, wanted, after = (math.log(1.000001 - r) for r in (recalls[above - 1], recall, recalls[above]))
-        low, high = self.efforts[above - 1 : above + 1]
-        return float(low * (high / low) ** ((wanted - before) / (after - before)))
+        (before, after), (low, high) = recalls[above - 1 : above + 1], self.efforts[above - 1 : above + 1]
+        return float(low * (high / low) ** ((recall - before) / (after - before)))
 
     def _at(self, effort: float, values: list[float] | Array) -> float:
         return float(np.exp(np.interp(math.log(max(effort, 1e-9)), np.log(self.efforts), np.log(values))))

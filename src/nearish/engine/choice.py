@@ -25,27 +25,24 @@ def _bytes(kind: str, settings: Settings, count: int) -> int:
     return int(count * (structure.bytes_a_row(dim, settings.options) + (0 if structure.MAPS_VECTORS else shared)))
 
 
-def _fits(kind: str, settings: Settings, count: int) -> bool:
+def fits(kind: str, settings: Settings, count: int) -> bool:
     return settings.memory is None or _bytes(kind, settings, count) <= settings.memory
 
 
-def _refuse(kind: str, settings: Settings, count: int) -> InputError:
-    advice = "allow more" if kind == FRUGAL[-1] else f"allow more, or use kind={FRUGAL[-1]!r}"
-    needed = _bytes(kind, settings, count)
-    return InputError(
-        f"{count:,} rows as {kind} need about {needed:,} bytes, but memory is {settings.memory:,}; {advice}"
-    )
+def check_memory(settings: Settings, count: int) -> None:
+    """Refuse to grow to a count that no kind allowed by the settings has the memory for."""
+    kind = FRUGAL[-1] if settings.kind == "auto" else settings.kind
+    if not fits(kind, settings, count):
+        advice = "allow more" if kind == FRUGAL[-1] else f"allow more, or use kind={FRUGAL[-1]!r}"
+        needed = f"{count:,} rows as {kind} need about {_bytes(kind, settings, count):,} bytes"
+        raise InputError(f"{needed}, but memory is {settings.memory:,}; {advice}")
 
 
 def evident(settings: Settings, count: int) -> Choice | None:
     """The kind, if it takes no measurement to tell."""
     if settings.kind != "auto":
-        if not _fits(settings.kind, settings, count):
-            raise _refuse(settings.kind, settings, count)
         return Choice(settings.kind, "it was asked for")
-    if not _fits(FRUGAL[-1], settings, count):
-        raise _refuse(FRUGAL[-1], settings, count)
-    if _fits("exact", settings, count):
+    if fits("exact", settings, count):
         if settings.recall == 1:
             return Choice("exact", "only a full scan has recall 1")
         if count < 2048 or count * round_up(settings.dim, 16) <= SCANNED_BYTES:
@@ -67,7 +64,7 @@ def measured(settings: Settings, count: int, hardness: float, unequal_lengths: b
     else:
         measure = "" if settings.metric == "dot" else f" of intrinsic dimension {hardness:.0f}"
         best = Choice("graph", f"a graph is fastest for {count:,} rows{measure} at recall {settings.recall:g}")
-    if _fits(best.kind, settings, count):
+    if fits(best.kind, settings, count):
         return best
-    kind = next(kind for kind in FRUGAL if _fits(kind, settings, count))
+    kind = next(kind for kind in FRUGAL if fits(kind, settings, count))
     return Choice(kind, f"{best.kind} would not fit in {settings.memory:,} bytes of memory")

@@ -19,7 +19,7 @@ from nearish.jobs import Job
 from nearish.kinds import KINDS
 from nearish.kinds.base import SAMPLE, Knobs, Materials, State, Structure, require
 from nearish.kinds.exact import Exact
-from nearish.kinds.signatures import SignatureScan
+from nearish.kinds.signatures import SignatureScan, signature_cost
 from nearish.memory import Array, round_up
 
 MEASURABLE = 1024  # with fewer rows, a search for a recall scores them all
@@ -27,7 +27,7 @@ MEASURABLE = 1024  # with fewer rows, a search for a recall scores them all
 
 def scan_cost(store: Store, rows: int) -> float:
     """About how many nanoseconds a scan of signatures takes."""
-    return float(rows * (round_up(store.dim, 64) / 8 + 8) / 30 + (100 + 2 * rows**0.5) * score_cost(store))
+    return float(rows * signature_cost(round_up(store.dim, 64)) + (100 + 2 * rows**0.5) * score_cost(store))
 
 
 def split_queries(queries: Array | None, metric: str) -> tuple[Array | None, Array | None]:
@@ -85,9 +85,15 @@ class Layout:
         allowed = Selection(np.sort(present.rows), store.count).allowed
         if store.count >= MEASURABLE and probes.reaches:
             structure = structure.adjusted(partial(_trial, store, probes, allowed, Job(job.threads)))
-        layout = cls(choice, structure, SignatureScan.build(materials), None, store.count)
+        serves = isinstance(structure, SignatureScan) and structure.planes.bits >= max(store.dim, 64)
+        layout = cls(choice, structure, None if serves else SignatureScan.build(materials), None, store.count)
         layout = layout._with(settings, store, probes, allowed, job)
         return replace(layout, structure=structure.completed(store, held.distinct(), job)) if holding else layout
+
+    @property
+    def signatures(self) -> SignatureScan | None:
+        """What to fall back on. A structure that is a scan of long signatures needs no second one."""
+        return self.sketch or (self.structure if isinstance(self.structure, SignatureScan) else None)
 
     def _with(self, settings: Settings, store: Store, probes: Probes, allowed: Array | None, job: Job) -> Self:
         if store.count < MEASURABLE or not probes.reaches:

@@ -38,6 +38,12 @@ class _Rung(NamedTuple):
     cost: float
 
 
+def _stalled(earlier: _Rung, later: _Rung) -> bool:
+    """Whether more effort has stopped helping. Early on, recall may be slow to move while the work still grows."""
+    unmoved = 1 - later.measured > 0.93 * (1 - earlier.measured)
+    return unmoved and (later.measured > 0.5 or later.cost < 1.3 * earlier.cost)
+
+
 class _Ladder:
     """The measurement of one k. A query that has found all its neighbours is not searched again with more effort."""
 
@@ -95,7 +101,7 @@ class _Ladder:
             miss = max(0.7 * (min(left, miss / 0.9) if left < 0.25 else left), 1e-6)
 
             sufficient = rungs[-1].promised >= enough and (k > 10 or spent > THRIFT * store.count)
-            stalled = len(rungs) > 8 and left < 0.5 and 1 - rungs[-1].promised > 0.93 * (1 - rungs[-6].promised)
+            stalled = len(rungs) > 8 and _stalled(rungs[-6], rungs[-1])
             if self.scanned.mean() < 0.5 and (sufficient or stalled or final.mean() >= TOP):
                 break
             if len(rungs) > 2 and self.costs.mean() > 0.7 * patience:

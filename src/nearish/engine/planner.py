@@ -50,7 +50,7 @@ class Planner:
 
     def _scanning(self) -> Plan:
         """A plan that keeps the recall for any query: each neighbour is missed with a chance well under 1 − recall."""
-        sketch, selection = self.layout and self.layout.sketch, self.selection
+        sketch, selection = self.layout and self.layout.signatures, self.selection
         if not sketch or self.recall > 0.99999 or self._scoring_cost() < SCORED_OUTRIGHT or len(selection) < 8 * self.k:
             return self.exactly()
         knobs = Knobs(sketch.planes.bits, NormalDist().inv_cdf(max(0.8, 1 - (1 - self.recall) / 1.5)))

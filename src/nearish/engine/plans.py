@@ -58,7 +58,7 @@ class Plan:
     def of(cls, structure: Structure, store: Store, k: int, knobs: Knobs, **fields: Any) -> Self:
         request = structure.request(store, k, knobs, **fields)
         arena = request.stride + structure.batch_bytes(knobs)
-        block = max(1, min(structure.block, ARENA // arena))
+        block = max(1, min(structure.block(knobs), ARENA // arena))
         call, capacity = structure.kernel.unchecked, structure.capacity
         return cls(store, call, structure.struct, request, capacity, arena, block, structure.together)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from nearish.codecs.space import place
 from nearish.codecs.store import Store, check, row_bytes
+from nearish.engine.choice import check_memory, fits
 from nearish.engine.layout import Layout, split_queries
 from nearish.engine.probes import MOST
 from nearish.engine.saving import flatten, unflatten
@@ -90,8 +91,10 @@ class Rows:
 
         If it raises, nothing has changed. If it returns, this version must not be changed again: they share buffers.
         """
+        added, dead, gone = 0 if vectors is None else len(vectors), self.dead, 0 if removed is None else len(removed)
+        if added > gone:
+            check_memory(self.settings, self.live + added - gone)
         store = self.store if vectors is None else self.store.appended(vectors, job)
-        added, dead, gone = store.count - self.rows, self.dead, 0 if removed is None else len(removed)
         if removed is not None and gone:
             dead = np.zeros(store.count // 32 + 1, np.int32)
             if self.dead is not None:
@@ -99,7 +102,8 @@ class Rows:
             np.bitwise_or.at(dead, removed >> 5, (1 << (removed & 31)).astype(np.int32))
         live, unmeasured = self.live + added - gone, self.unmeasured + added
         new = replace(self, store=store, live=live, dead=dead, unmeasured=unmeasured)
-        if store.count - live > REBUILD_DEAD * live or (added and not self.layout):
+        outgrown = not self.layout or not fits(self.layout.choice.kind, self.settings, live)
+        if store.count - live > REBUILD_DEAD * live or (added and outgrown):
             return new._rebuilt(job)
         if not self.layout or store.count - self.built < TAIL:
             return new, None
@@ -117,12 +121,11 @@ class Rows:
         """Whether the rows from `first` on differ from the earlier ones in their mean or in their spread."""
         if not self.layout or min(first, self.rows - first) < DRIFT_SAMPLE // 4:
             return False
-        old, new = (
-            place(self.store, self.layout.structure.space, np.arange(start, stop, 1 + (stop - start) // DRIFT_SAMPLE))[
-                0
-            ]
+        spans = (
+            np.arange(start, stop, 1 + (stop - start) // DRIFT_SAMPLE)
             for start, stop in ((0, first), (first, self.rows))
         )
+        old, new = (place(self.store, self.layout.structure.space, rows)[0] for rows in spans)
         spreads = [float(points.var(axis=0).sum()) + 1e-30 for points in (old, new)]
         chance = 4 * (spreads[0] / len(old) + spreads[1] / len(new))
         moved = ((old.mean(axis=0) - new.mean(axis=0)) ** 2).sum() > chance + 0.02 * spreads[0]

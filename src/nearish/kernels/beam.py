@@ -15,6 +15,7 @@ from nearish.simd.portable import f32
 
 MAX_BEAM = 1 << 14
 EXPANDED = -(1 << 31)  # the sign bit of a row in the beam
+RUNNERS_UP = 4  # kept beyond the beam, since bytes may have put them on the wrong side of its end
 DOUBT = f32(4)  # standard deviations by which bytes must rule a node out before an exact walk skips it
 
 
@@ -90,6 +91,8 @@ def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: in
             target = targets[i]
             if target < 0:
                 break
+            if target >= r.visible:  # a later snapshot's
+                continue
             seen[count] = target
             count += 1 - marked(visited, target)
             mark(visited, target)
@@ -132,7 +135,7 @@ def search_layers(
     for i in range(count):
         if not begin(r, s, s.arena, given, offsets, without, i):
             return UNUSABLE
-        _search_layer(g, r, q, s, 0, int(r.effort) + r.absent)
+        _search_layer(g, r, q, s, 0, int(r.effort) + (0 if g.exact else RUNNERS_UP))
         cutoff, passing = FAR, 0
         for rank in range(v.imin(found.size, r.horizon) if r.allowed else found.size):
             passing += passes(r, q, found.rows[rank])

@@ -59,6 +59,10 @@ def _collect(b: Buckets, r: Request, q: Query, s: Scratch) -> int:
         for radius in range(v.imin(int(r.effort), b.bits) + 1):
             flips = (1 << radius) - 1
             while flips < 1 << b.bits:
+                q.work += 1
+                if q.work + size > v.imin(r.budget, 16 * POOL):
+                    q.gave_up = True
+                    return size
                 row = b.heads[table << b.bits | key ^ flips] - 1
                 while row >= 0:
                     found[size] = row
@@ -92,13 +96,13 @@ def search_buckets(
     for i in range(count):
         if not begin(r, s, s.arena, given, offsets, without, i):
             return UNUSABLE
-        q.work = _collect(b, r, q, s)
-        passing = 0
-        for j in range(q.work):
+        size, passing = _collect(b, r, q, s), 0
+        q.work += size
+        for j in range(size):
             s.visited[found[j] >> 5], found[passing] = 0, found[j]
             passing += passes(r, q, found[passing])
         if not q.gave_up:
             score_rows(r, q, found, passing)
-        q.gave_up |= passing < r.share * f32(q.work)
+        q.gave_up |= passing < r.share * f32(size)
         worst = v.imax(worst, finish(r, q, s, i, rows, distances, reports))
     return worst

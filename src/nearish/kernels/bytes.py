@@ -20,6 +20,10 @@ FOOTER = 12  # a code ends in three floats, which the zeros that pad a query mul
 STEP, SQUARE, BIAS = range(3)
 
 
+def code_size(dim: int) -> int:
+    return (dim + FOOTER + 63) & -64
+
+
 class Codes(Struct):
     """A code of `size` bytes at the start of each `stride`."""
 

@@ -12,6 +12,7 @@ from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, U8, Struct
 from nearish.simd.portable import f32
 
+REMOTE = f32(1e30)
 RUN = 2048  # rows whose costs are worked out before any is offered
 
 
@@ -47,6 +48,10 @@ def place_residual(lists: Lists, stored: Stored, space: Space, s: Scratch, row: 
     bias = place_item(stored, space, row, s.work, s.point)
     lift = bias - dot(s.point, s.point, space.width) if stored.metric == DOT else f32(0)
     square = subtract(s.point, lists.centroids + home * space.width, space.width, s.point)
+    if not square + abs(lift) < REMOTE:  # its arithmetic would overflow, so it is a candidate for every query
+        for i in range(0, space.width, 16):
+            v.store(s.point + i, v.splat(0))
+        square, lift = f32(0), -REMOTE
     lists.rows[slot], lists.biases[slot] = row, lift + square
     return square
 

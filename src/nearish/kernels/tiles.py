@@ -2,7 +2,7 @@
 across lanes. The exact scan, the inverted lists and k-means all run on it.
 """
 
-from nearish.kernels.bytes import LEVELS, ZERO, quantise
+from nearish.kernels.bytes import LEVELS, ROUNDING, ZERO, quantise
 from nearish.kernels.lists import RUN, Lists, place_residual, subtract
 from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin
 from nearish.kernels.scratch import MAX_LISTS, Scratch
@@ -55,7 +55,7 @@ def aim(lists: Lists, q: Query, s: Scratch, home: int, width: int, sigmas: float
     q.base = subtract(q.point, lists.centroids + home * width, size, s.other)
     step, total = quantise(s.other, size, LEVELS, 0, q.codes)
     q.unit, q.offset = f32(-2) * step, f32(ZERO * total)
-    spread = f32(2) * sigmas * f32(12**-0.5)
+    spread = f32(2) * sigmas * ROUNDING
     if sigmas >= v.sqrt(size):
         errors = v.splat(0)
         for i in range(0, size, 16):

@@ -120,7 +120,7 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
             if guess >= bound:
                 break
             node = best
-            if not marked(visited, node):
+            if node < r.visible and not marked(visited, node):  # later snapshots add edges to later rows
                 fetch(coming, g.stride if coming else 0)
                 coming = record_at(g, node)
                 if fine:

@@ -99,7 +99,6 @@ class Structure(ABC):
     kernel: Kernel[int]
     space: Space
     count: int
-    block = 64  # queries to a kernel call
     together = False  # whether the kernel holds all of a call's queries at once
     room = 4096  # on a query's shortlist
     start: int | None = None
@@ -171,6 +170,10 @@ class Structure(ABC):
     def capacity(self) -> int:
         """The rows that a search may meet, those added by later versions included."""
         return 0
+
+    def block(self, knobs: Knobs) -> int:
+        """The queries in one kernel call: few enough that it ends within a fraction of a second."""
+        return int(np.clip(2e8 / (self.count * self.work_cost() + 1), 1, 16)) if self.SCANS else 32
 
     def code_bytes(self) -> int:
         """The room that a query needs for its own code or tables."""

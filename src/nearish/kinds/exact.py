@@ -70,9 +70,8 @@ class Exact(Structure):
         require(shelves.struct.size == round_up(store.dim, 16))
         return cls(space, shelves, state["count"])
 
-    @property
-    def block(self) -> int:  # type: ignore[override]
-        return int(np.clip(2e10 // (self.shelves.columns["codes"].size + 1), 4, 128))  # a fraction of a second
+    def block(self, knobs: Knobs) -> int:
+        return int(np.clip(2e10 // (self.shelves.columns["codes"].size + 1), 4, 128))
 
     @property
     def struct(self) -> Lists:

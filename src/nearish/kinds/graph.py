@@ -16,14 +16,14 @@ from nearish.codecs.space import byte_projection, panels, place, principal_axes,
 from nearish.codecs.store import Store
 from nearish.jobs import Job
 from nearish.kernels import records as layout
-from nearish.kernels.bytes import FOOTER, Codes, Projection, encode_codes
+from nearish.kernels.bytes import Codes, Projection, code_size, encode_codes
 from nearish.kernels.nibbles import BLOCK
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
 from nearish.kernels.walk import explore_graph, search_graph
 from nearish.kinds.base import SAMPLE, Knobs, Materials, Option, State, Structure, require, steps, within
 from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
-from nearish.kinds.linking import Linker, TwinTable, batches, check_targets, find_twins, pruner
+from nearish.kinds.linking import Linker, TwinTable, arrivals, batches, check_targets, pruner
 from nearish.memory import Array, allocate, round_up, with_room
 
 ROOTS = 512
@@ -116,19 +116,14 @@ class Graph(Structure):
         if self.axes is not None:
             job.run(lambda a, b: graph._project(store, self.count + a, self.count + b, None), store.count - self.count)
         linker, twins = graph._linker(store, job, None, undo), self.twins
-        for batch in batches(np.arange(self.count, store.count, dtype=np.int32), self.count, 0.05):
-            chosen = graph._choose(store, linker, batch, ADDING)
-            nodes = find_twins(store, batch, chosen[:, :2], job)
-            new = nodes == batch
-            twins = twins.joined(nodes[~new], batch[~new])
-            linker.link(batch[new], chosen[new], int(ADDING.ranks * self.degree))
-            linker.adopt(batch[new], chosen[new])
-            job.report("Linking nodes", int(batch[-1]) + 1 - self.count, store.count - self.count)
+        for batch in arrivals(self.count, store.count, job):
+            found = graph._choose(store, linker, batch, ADDING)
+            twins = twins.joined(linker.admit(store, batch, found, self.degree, int(ADDING.ranks * self.degree)), batch)
         return replace(graph, twins=twins)
 
     @property
     def own(self) -> int:
-        return 4 * self.bits if self.axes is not None else round_up(self.dim + FOOTER, 64)
+        return 4 * self.bits if self.axes is not None else code_size(self.dim)
 
     @property
     def block_bytes(self) -> int:
@@ -212,7 +207,7 @@ class Graph(Structure):
 
     @classmethod
     def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
-        return round_up(dim + FOOTER, 64) + int(options.get("degree", BLOCK)) * (8 + min(round_up(dim, 64), 384) / 8)
+        return code_size(dim) + int(options.get("degree", BLOCK)) * (8 + min(round_up(dim, 64), 384) / 8)
 
     def state(self) -> State:
         names = ("dim", "degree", "bits", "axes", "typical_cost", "hardness", "roots", "root_blocks")

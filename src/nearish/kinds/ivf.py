@@ -37,7 +37,6 @@ class Ivf(Structure):
 
     OPTIONS: ClassVar = {"lists": Option(1, MAX_LISTS)}
     kernel = search_inverted
-    block = 2048
     together = True
     room = 512
 
@@ -90,6 +89,10 @@ class Ivf(Structure):
 
     def knobs(self, effort: float, k: int, miss: float) -> Knobs:
         return Knobs(min(max(1, math.ceil(effort - 1e-6)), len(self.shelves.sizes)))
+
+    def block(self, knobs: Knobs) -> int:
+        rows = self.count * knobs.effort / len(self.shelves.sizes)
+        return int(np.clip(1e9 / (rows * self.work_cost() + 1), 1, 2048))  # a batch is a few times quicker a query
 
     def batch_bytes(self, knobs: Knobs) -> int:
         return visit_bytes(int(knobs.effort))

@@ -12,13 +12,13 @@ import numpy as np
 from nearish.codecs.store import Store
 from nearish.jobs import Job
 from nearish.kernels.beam import MAX_BEAM, Layers, explore_layers, search_layers
-from nearish.kernels.bytes import FOOTER, Codes, encode_codes
+from nearish.kernels.bytes import Codes, code_size, encode_codes
 from nearish.kernels.links import Edges
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
 from nearish.kinds.base import Knobs, Materials, State, Structure, require, steps, within
-from nearish.kinds.linking import Linker, TwinTable, batches, check_targets, find_twins, pruner
-from nearish.memory import Array, allocate, round_up, with_room
+from nearish.kinds.linking import Linker, TwinTable, arrivals, batches, check_targets, pruner
+from nearish.memory import Array, allocate, with_room
 
 GROWTH = 0.125  # a batch's size, for the graph's. Less gives a slightly better graph and prunes more often.
 
@@ -34,6 +34,7 @@ class Layer:
         targets[self.size : self.size + len(nodes)] = -1
         places = None if self.places is None else with_room(self.places, known_rows, rows)
         if places is not None:
+            places[known_rows:rows] = 0  # an addition that failed may have left some
             places[nodes] = self.size + np.arange(len(nodes))
         return type(self)(targets, places, self.size + len(nodes))
 
@@ -59,7 +60,7 @@ class Layered(Structure):
             Layer(allocate((0, degree), np.int32), allocate(0, np.int32) if level else None, 0)
             for level, degree in enumerate(degrees)
         ]
-        codes = allocate((0, round_up(materials.store.dim + FOOTER, 64)), np.uint8)
+        codes = allocate((0, code_size(materials.store.dim)), np.uint8)
         settings = settings | {"dim": materials.store.dim, "seed": materials.seed}
         return cls(space, codes, 0, layers, TwinTable.among(materials.distinct), settings, 0)
 
@@ -68,11 +69,6 @@ class Layered(Structure):
         rows = np.arange(self.count, store.count)
         layers = [layer.with_nodes(rows[levels >= n], self.count, store.count) for n, layer in enumerate(self.layers)]
         graph = replace(self, codes=with_room(self.codes, self.count, store.count), count=store.count, layers=layers)
-        if graph.capacity != self.capacity or any(
-            new.targets is not old.targets or new.places is not old.places
-            for new, old in zip(layers, self.layers, strict=True)
-        ):
-            graph = graph._unshared()
 
         def encode(start: int, stop: int) -> None:
             encode_codes(codes, store.struct, self.space, scratch(), self.count + start, self.count + stop)
@@ -80,16 +76,6 @@ class Layered(Structure):
         codes = graph.struct.codes
         job.run(encode, len(rows), "Encoding", 256)
         return graph
-
-    def _unshared(self) -> Self:
-        """Once one buffer has moved, earlier versions must not meet new nodes through the edges of another."""
-
-        def copy(buffer: Array, used: int) -> Array:
-            fresh = allocate(buffer.shape, buffer.dtype)
-            fresh[:used] = buffer[:used]
-            return fresh
-
-        return replace(self, layers=[replace(layer, targets=copy(layer.targets, layer.size)) for layer in self.layers])
 
     @cached_property
     def struct(self) -> Layers:
@@ -132,33 +118,20 @@ class Layered(Structure):
 
         return linker.choose(nodes, explore, width, self.settings["degree"], stage)
 
-    def _insert(
-        self,
-        store: Store,
-        rows: Array,
-        levels: Array,
-        alpha: float,
-        present: int,
-        job: Job,
-        undo: ExitStack | None = None,
-    ) -> Self:
-        """Link rows in among `present` nodes. With `undo` the graph is in use, and the rows may be twins of them."""
-        linkers = [self._linker(store, n, alpha, Job(job.threads), undo) for n in range(len(self.layers))]
-        degree, twins, done = self.settings["degree"], self.twins, 0
-        for batch in batches(rows, present, GROWTH if present == 1 else 0.02):
-            heights, done = levels[done : done + len(batch)], done + len(batch)
-            chosen = self._choose(store, linkers[0], 0, batch)
-            if undo is not None:
-                nodes = find_twins(store, batch, chosen[:, :2], job)
-                new = nodes == batch
-                twins = twins.joined(nodes[~new], batch[~new])
-                batch, heights, chosen = batch[new], heights[new], chosen[new]
-            linkers[0].link(batch, chosen, degree)
-            for level in range(1, int(heights.max(initial=0)) + 1):  # upwards, so that descents meet linked nodes only
-                upper = batch[heights >= level]
-                linkers[level].link(upper, self._choose(store, linkers[level], level, upper), degree)
-            job.report("Linking nodes", done, len(rows))
-        return replace(self, twins=twins)
+    def _link_above(self, store: Store, linkers: list[Linker], nodes: Array, levels: Array) -> None:
+        for level in range(1, int(levels.max(initial=0)) + 1):  # upwards, so that descents meet linked nodes only
+            upper = nodes[levels >= level]
+            linkers[level].link(upper, self._choose(store, linkers[level], level, upper), self.settings["degree"])
+
+    def _insert(self, store: Store, nodes: Array, levels: Array, alpha: float, present: int, job: Job) -> Self:
+        """Link distinct rows, in random order, in among `present` nodes."""
+        linkers, done = [self._linker(store, n, alpha, Job(job.threads), None) for n in range(len(self.layers))], 0
+        for batch in batches(nodes, present, GROWTH if present == 1 else 0.02):
+            linkers[0].link(batch, self._choose(store, linkers[0], 0, batch), self.settings["degree"])
+            self._link_above(store, linkers, batch, levels[done : done + len(batch)])
+            done += len(batch)
+            job.report("Linking nodes", done, len(nodes))
+        return self
 
     def _levels(self, first: int, count: int) -> Array:
         """The highest layer of each of some rows."""
@@ -170,13 +143,18 @@ class Layered(Structure):
         return self._insert(store, rows, levels[rows], self.settings.get("alpha", 1.0), self.count, job)
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
-        rows = np.arange(self.count, store.count, dtype=np.int32)
-        levels, alpha = self._levels(self.count, len(rows)), self.settings.get("alpha", 1.0)
-        return self._with_rows(store, levels, job)._insert(store, rows, levels, alpha, self.count, job, undo)
+        levels, alpha = self._levels(self.count, store.count - self.count), self.settings.get("alpha", 1.0)
+        graph, twins, degree = self._with_rows(store, levels, job), self.twins, self.settings["degree"]
+        linkers = [graph._linker(store, n, alpha, Job(job.threads), undo) for n in range(len(self.layers))]
+        for batch in arrivals(self.count, store.count, job):
+            homes = linkers[0].admit(store, batch, graph._choose(store, linkers[0], 0, batch), degree, degree)
+            twins, nodes = twins.joined(homes, batch), batch[homes == batch]
+            graph._link_above(store, linkers, nodes, levels[nodes - self.count])
+        return replace(graph, twins=twins)
 
     @classmethod
     def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
-        return round_up(dim + FOOTER, 64) + 8 * int(options.get("degree", 24)) + 16
+        return code_size(dim) + 8 * int(options.get("degree", 24)) + 16
 
     def state(self) -> State:
         layers = {
@@ -190,7 +168,7 @@ class Layered(Structure):
     def restore(cls, state: State, store: Store) -> Self:
         count, parts = len(state["codes"]), (state["layers"][str(n)] for n in range(len(state["layers"])))
         layers = [Layer(part["targets"], part["places"], len(part["targets"])) for part in parts]
-        require(state["codes"].shape[1] == round_up(store.dim + FOOTER, 64) and 0 <= state["start"] < count)
+        require(state["codes"].shape[1] == code_size(store.dim) and 0 <= state["start"] < count)
         require(layers[0].size == count)
         for layer in layers:
             check_targets(layer.targets, count)
@@ -211,6 +189,9 @@ class Layered(Structure):
 
     def knobs(self, effort: float, k: int, miss: float) -> Knobs:
         return Knobs(min(max(k, math.ceil(effort - 1e-6)), MAX_BEAM))
+
+    def block(self, knobs: Knobs) -> int:
+        return max(1, min(64, int(30_000 // knobs.effort)))
 
     def code_bytes(self) -> int:
         return self.space.width + 128

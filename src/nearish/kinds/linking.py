@@ -6,7 +6,7 @@ the graph needs no locks, and is the same on any number of threads. Builds and l
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -25,6 +25,8 @@ from nearish.memory import Array
 Explore = Callable[[Scratch, Array, Array], object]
 """Fills a row of candidates for each of some nodes."""
 
+ADMITTED = 512  # new rows linked at a time; each is compared with all the others
+MATES = 16  # of which this many become candidates
 EXPLORER = 1 << 18  # bytes that hold any one query
 
 
@@ -57,6 +59,13 @@ def batches(rows: Array, present: int, growth: float) -> Iterator[Array]:
         done += size
 
 
+def arrivals(first: int, stop: int, job: Job) -> Iterator[Array]:
+    """New rows, in batches for `Linker.admit`."""
+    for start in range(first, stop, ADMITTED):
+        yield np.arange(start, min(stop, start + ADMITTED), dtype=np.int32)
+        job.report("Linking nodes", min(stop, start + ADMITTED) - first, stop - first)
+
+
 @dataclass(frozen=True)
 class TwinTable:
     """The rows that are not nodes because a node has the same vector."""
@@ -75,7 +84,9 @@ class TwinTable:
         return cls.of(distinct[rows], rows)
 
     def joined(self, nodes: Array, rows: Array) -> Self:
-        return self.of(np.append(self.nodes, nodes), np.append(self.rows, rows)) if len(rows) else self
+        """With those of the rows that are not their own node."""
+        twins = nodes != rows
+        return self.of(np.append(self.nodes, nodes[twins]), np.append(self.rows, rows[twins])) if twins.any() else self
 
     def struct(self) -> Twins:
         return Twins(nodes=self.nodes, rows=self.rows, size=len(self.rows))
@@ -89,7 +100,7 @@ class TwinTable:
         return cls(state["nodes"], state["rows"])
 
 
-def find_twins(store: Store, rows: Array, nearest: Array, job: Job) -> Array:
+def _find_twins(store: Store, rows: Array, nearest: Array, job: Job) -> Array:
     """For each new row, the node with the same vector: one of its `nearest`, an earlier new row, or itself."""
     hashes = store.fingerprints(rows, 0, job)
     _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
@@ -179,21 +190,51 @@ class Linker:
 
         self.job.run(accept, len(hosts), stage, 32)
 
-    def adopt(self, nodes: Array, chosen: Array) -> None:
-        """Give each of the nodes that no edge leads to an edge from one of its chosen neighbours.
-
-        It takes the place of that neighbour's edge to the node with the most edges in.
-        """
-        entries = np.zeros(self.capacity + 1, np.int32)  # the last counts the empty slots
+    def _entries(self, nodes: Array, chosen: Array) -> Array:
+        """The edges into each row, or for few nodes those from nearby. Empty slots count as the last and most."""
+        entries = np.zeros(self.capacity + 1, np.int32)
         nearby = np.setdiff1d(chosen, [-1]) if self._few(nodes) else slice(None)
         np.add.at(entries, self.targets[nearby], np.int32(1))
         entries[-1] = 1 << 30
-        for rank in range(min(4, chosen.shape[1])):
-            orphans = np.flatnonzero((entries[nodes] == 0) & (chosen[:, rank] >= 0))
-            hosts, first = np.unique(chosen[orphans, rank], return_index=True)
-            self._remember(hosts)
-            targets, adopted = self._lists(hosts), nodes[orphans[first]]
-            slots = np.arange(len(hosts)), entries[targets].argmax(axis=1)
-            np.subtract.at(entries, targets[slots], np.int32(1))
-            targets[slots], entries[adopted] = adopted, 1
-            self._write_all(hosts, targets)
+        return entries
+
+    def _impose(self, hosts: Array, nodes: Array, entries: Array) -> None:
+        """Give each host an edge to the first of its nodes, in place of that to the node with the most edges in."""
+        wanting = (hosts >= 0) & (self._lists(hosts) != nodes[:, None]).all(axis=1)
+        hosts, first = np.unique(hosts[wanting], return_index=True)
+        self._remember(hosts)
+        targets, nodes = self._lists(hosts), nodes[wanting][first]
+        slots = np.arange(len(hosts)), entries[targets].argmax(axis=1)
+        np.subtract.at(entries, targets[slots], np.int32(1))
+        targets[slots] = nodes
+        entries[nodes] += 1
+        self._write_all(hosts, targets)
+
+    def adopt(self, nodes: Array, chosen: Array) -> Array:
+        """Give each node that no edge leads to one from a chosen neighbour. Returns the edges into each row."""
+        entries = self._entries(nodes, chosen)
+        for hosts in chosen.T[:4]:
+            orphans = entries[nodes] == 0
+            if orphans.any():
+                self._impose(hosts[orphans], nodes[orphans], entries)
+        return entries
+
+    def admit(self, store: Store, rows: Array, found: Array, degree: int, ranks: int) -> Array:
+        """Link consecutive new rows, given the edges that each chose among the old nodes. Returns the node of each.
+
+        Rows that arrive together are often each other's neighbours, so they choose again with one another in view.
+        """
+        homes = _find_twins(store, rows, found[:, :2], self.job)
+        nodes, found = rows[homes == rows], found[homes == rows]
+
+        def explore(_: Scratch, some: Array, out: Array) -> None:
+            out[: len(some), : found.shape[1]], out[:, found.shape[1] :] = found[np.searchsorted(nodes, some)], nodes
+
+        again = replace(self, pruner=self.pruner.replace(pool=found.shape[1] + MATES))
+        chosen = again.choose(nodes, explore, found.shape[1] + len(nodes), degree)
+        self.link(nodes, chosen, ranks)
+        entries = self.adopt(nodes, chosen)
+        apart = ((chosen[:, :4] >= rows[0]) | (chosen[:, :4] < 0)).all(axis=1)  # a new cluster needs ways in
+        if apart.any():
+            self._impose(found[apart, 0], nodes[apart], entries)
+        return homes

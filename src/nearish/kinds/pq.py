@@ -32,6 +32,7 @@ from nearish.memory import Array
 
 BOUND_MISSES = 0.005  # of the 0.05 that recall 0.95 allows; scoring more rows is cheaper than probing more lists
 TRAINING_VALUES = 4_000_000
+WIDEST_SUBSPACE = 512
 MOST_SUBSPACES = 2 * LONGEST
 
 
@@ -60,6 +61,8 @@ class IvfPq(Ivf):
     def check_options(cls, options: Mapping[str, Any], dim: int) -> None:
         if options.get("subspaces", 1) > dim:
             raise InputError(f"subspaces must be at most the {dim} dimensions; got {options['subspaces']}")
+        if options.get("subspaces", dim) * WIDEST_SUBSPACE < dim:
+            raise InputError(f"a subspace spans at most {WIDEST_SUBSPACE} dimensions; use more subspaces")
 
     @classmethod
     def _lists(cls, materials: Materials) -> int:
@@ -142,7 +145,6 @@ class Pq(IvfPq):
 
     OPTIONS: ClassVar = {name: option for name, option in IvfPq.OPTIONS.items() if name != "lists"}
     SCANS = True
-    block = 16
     room = 4096
 
     @classmethod

@@ -23,6 +23,11 @@ from nearish.memory import Array, aligned, round_up
 MOST_BITS = 4096
 
 
+def signature_cost(bits: int) -> float:
+    """About how many nanoseconds a scan spends on a row."""
+    return (bits / 8 + 8) / 30
+
+
 def independent_planes(dim: int, bits: int, rng: np.random.Generator) -> Hyperplanes:
     gaussian = byte_projection(rng.standard_normal((dim, bits)) / math.sqrt(dim))
     return Hyperplanes(bits=bits, gaussian=gaussian, noise=math.sqrt(bits / dim))
@@ -49,7 +54,6 @@ class SignatureScan(Structure):
 
     SCANS = True
     kernel = search_signs
-    block = 16
 
     @classmethod
     def over(cls, store: Store, space: Space, planes: Hyperplanes, job: Job) -> Self:
@@ -117,4 +121,4 @@ class SignatureScan(Structure):
         return 32 * self.shelves.struct.size
 
     def work_cost(self) -> float:
-        return (self.shelves.struct.size + 8) / 30
+        return signature_cost(self.planes.bits)
