@@ -49,11 +49,11 @@ class Planner:
         return len(self.selection) * score_cost(self.store)
 
     def _scanning(self) -> Plan:
-        """A plan that keeps the recall for any query: each neighbour is missed with a chance well under 1 − recall."""
+        """A plan that keeps the recall for any query: each neighbour is missed with a chance under 1 − recall, most far under."""
         sketch, selection = self.layout and self.layout.signatures, self.selection
         if not sketch or self.recall > 0.99999 or self._scoring_cost() < SCORED_OUTRIGHT or len(selection) < 8 * self.k:
             return self.exactly()
-        knobs = Knobs(sketch.planes.bits, NormalDist().inv_cdf(max(0.8, 1 - (1 - self.recall) / 1.5)))
+        knobs = Knobs(sketch.planes.bits, NormalDist().inv_cdf(max(0.8, self.recall)))
         if len(selection) > 0.7 * sketch.count:
             plan = self._plan(sketch, knobs)
         else:
@@ -83,7 +83,8 @@ class Planner:
 
     def for_recall(self) -> Plan:
         calibration = self.layout and self.layout.calibration
-        if not calibration:
+        filtered = not isinstance(self.selection, Everything)
+        if not calibration or (filtered and self._scoring_cost() < SCORED_OUTRIGHT):
             return self.exactly()
         # Misses grow more slowly than the square root of the count, so this covers those added since the measurement.
         recall = 1 - (1 - self.recall) * math.sqrt(calibration.rows / self.store.count)
@@ -92,7 +93,7 @@ class Planner:
             return self._scanning()
         advice = far._replace(effort=max(near.effort, far.effort), hard_effort=max(near.hard_effort, far.hard_effort))
         scan = min(scan_cost(self.store, len(self.selection)), self._scoring_cost())
-        if isinstance(self.selection, Everything):
+        if not filtered:
             patience = max(2 * scan, PATIENCE)
             return self._walking(advice, patience) if advice.cost < patience else self._scanning()
         # Under dot, edges lead to the longest items, which a filter may not want.
