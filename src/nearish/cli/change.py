@@ -102,7 +102,7 @@ def build(
         f"Wrote {path} in {seconds:.1f} s: {facts['count']:,} × {facts['dim']}, {facts['metric']}, "
         f"kind {facts['kind']}, {output.size(path.stat().st_size)}."
     )
-    output.result(as_json, facts | {"path": path, "seconds": seconds}, sentence)
+    output.result(as_json, facts | {"path": path, "seconds": seconds}, " ".join([sentence, *facts["notes"]]))
 
 
 def add(

@@ -71,9 +71,10 @@ class Prescription(NamedTuple):
 @dataclass(frozen=True)
 class Calibration:
     curves: list[Curve]  # by k
-    rows: int  # in the store when it was measured
+    rows: int  # in the structure when it was measured
     queries: int
     basis: str
+    strays: bool  # whether random directions stood in for unknown queries
 
     def prescribe(self, k: float, recall: float, effort: float | None = None) -> Prescription | None:
         """What the curves on either side of k call for, or None if they do not reach the recall."""

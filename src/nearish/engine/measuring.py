@@ -14,7 +14,7 @@ from nearish.kernels.query import NORM, SCORED, UNSETTLED, VERDICT, WORK
 from nearish.kinds.base import Structure
 from nearish.memory import Array
 
-MARGIN = 1.65  # standard errors by which the measured recall must clear the promised one
+MARGIN = 2.0  # standard errors by which the measured recall must clear the promised one
 ENOUGH = 0.992  # a ladder is climbed until it can promise this, or the index's own recall with room to grow
 TOP = 0.9995  # and at small k on to this recall
 THRIFT = 2000  # while a rung takes no more than these nanoseconds a row
@@ -144,6 +144,6 @@ def measure(
         curves.append(_Ladder(structure, store, probes, k, reaches).climb(allowed, scan, recall, Job(job.threads)))
         job.report("Measuring recall", len(curves), len(probes.reaches))
     basis = "sample queries" if (probes.origins == GIVEN).all() else "stored rows"
-    if (probes.origins == STRAY).any():
+    if strays := bool((probes.origins == STRAY).any()):
         basis += " and random directions"
-    return Calibration(curves, store.count, len(probes.queries), basis)
+    return Calibration(curves, store.count - probes.held, len(probes.queries), basis, strays)

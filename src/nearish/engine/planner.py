@@ -49,7 +49,7 @@ class Planner:
         return len(self.selection) * score_cost(self.store)
 
     def _scanning(self) -> Plan:
-        """A plan that keeps the recall for any query: each neighbour is missed with a chance under 1 − recall, most far under."""
+        """A plan that keeps the recall for any query: it misses each neighbour with a chance under 1 − recall."""
         sketch, selection = self.layout and self.layout.signatures, self.selection
         if not sketch or self.recall > 0.99999 or self._scoring_cost() < SCORED_OUTRIGHT or len(selection) < 8 * self.k:
             return self.exactly()

@@ -53,6 +53,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         self.k: int = self.request.k
+        self.lone_shapes = (self.store.dim,), (1, self.store.dim)  # of one query
 
     @classmethod
     def of(cls, structure: Structure, store: Store, k: int, knobs: Knobs, **fields: Any) -> Self:

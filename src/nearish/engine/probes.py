@@ -67,6 +67,7 @@ class Probes:
     origins: Array  # the row that each query is, or STRAY or GIVEN
     reaches: dict[int, Array]  # by k, the true k-th distance of the first queries
     neighbours: Array  # the nearest rows of some of the queries
+    held: int  # rows that were kept out of the structure
 
     @classmethod
     def draw(
@@ -96,7 +97,7 @@ class Probes:
         nearest = [found[:, :10] for found, _ in answers if found.shape[1] >= 10] or [np.zeros((0, 10), np.int64)]
         neighbours = np.concatenate(nearest)
         usual = (neighbours >= 0).all(axis=1) & (origins[order][: len(neighbours)] != STRAY)
-        return cls(queries, without, origins[order], reaches, neighbours[usual])
+        return cls(queries, without, origins[order], reaches, neighbours[usual], len(held.rows) if held else 0)
 
     def hardness(self, metric: str) -> float:
         """The local intrinsic dimension: the power of the distance that the count of neighbours grows by."""

@@ -7,6 +7,7 @@ import numpy as np
 from numpy import empty, float32, int64
 
 from nearish.codecs.store import check
+from nearish.engine.describe import describe
 from nearish.engine.planner import Planner
 from nearish.engine.plans import Plan, Without
 from nearish.engine.rows import Rows
@@ -52,8 +53,8 @@ class Snapshot(Rows):
             plan = selection.plans[k, recall, effort, exact, threads, spare]
         except (KeyError, TypeError):
             plan = self._plan(selection, k, recall, effort, exact, threads, spare)
-        dim = self.store.dim
-        if plan is not None and queries.size == dim == queries.shape[-1]:  # one query, with no time to lose
+        shape = queries.shape
+        if plan is not None and shape in plan.lone_shapes:  # one query, with no time to lose
             offsets, left_out = without or (None, None)
             rows, distances = empty(plan.k, int64), empty(plan.k, float32)
             while plan is not None:
@@ -66,7 +67,7 @@ class Snapshot(Rows):
                 if verdict == UNUSABLE:
                     self._check_queries(queries)
                 plan = plan.after(verdict)
-            return (rows, distances) if queries.ndim == 1 else (rows[None], distances[None])
+            return (rows, distances) if len(shape) == 1 else (rows[None], distances[None])
 
         matrix, job, k = self._check_queries(queries), Job(threads), min(k, len(selection))
         if plan is None:
@@ -148,48 +149,7 @@ class Snapshot(Rows):
         return self.layout.structure.efforts(k) if self.layout else []
 
     def info(self) -> dict[str, Any]:
-        settings, layout, store = self.settings, self.layout, self.store
-        meta, arrays = self.state()
-        sizes = {
-            name: sum(piece.nbytes for piece in (part if isinstance(part, list) else [part]))
-            for name, part in arrays.items()
-        }
-        in_file = 0 if store.base.flags.writeable else store.base.nbytes
-        in_file += sum(
-            sizes[name] for name in self.mapped(meta) & sizes.keys() - {"vectors"} if not arrays[name].flags.writeable
-        )
-        calibration = layout and layout.calibration
-        notes = []
-        if calibration and "random" in calibration.basis:
-            notes.append(
-                "The items differ in length and no sample queries were given, so searches take the effort that any "
-                "query might need. Pass about a thousand real ones as queries= to make them faster."
-            )
-        measured = {
-            str(curve.k): round(curve.recall(effort), 4)
-            for curve in (calibration.curves if calibration else [])
-            if (effort := curve.effort(settings.recall)) < math.inf
-        }
-        return {
-            "kind": layout.choice.kind if layout else settings.kind,
-            "why": layout.choice.why if layout else "the index is empty",
-            "metric": settings.metric,
-            "precision": settings.precision,
-            "count": self.live,
-            "dim": settings.dim,
-            "bytes": sum(sizes.values()),
-            "memory_bytes": sum(sizes.values()) - in_file,
-            "options": layout.structure.options if layout else dict(settings.options),
-            "start": layout and layout.structure.start,
-            "seed": settings.seed,
-            "recall": settings.recall,
-            "measured_recall": measured.get("10", 1.0),
-            "measured_recall_by_k": measured,
-            "measured_on": f"{calibration.queries:,} {calibration.basis}" if calibration else None,
-            "rounding_error": math.sqrt(store.rounding / store.squares) if store.squares else 0.0,
-            "efforts": self.efforts(10),
-            "notes": notes,
-        }
+        return describe(self) | {"efforts": self.efforts(10)}
 
 
 def _spare(without: Without) -> int:

@@ -16,6 +16,9 @@ from nearish.simd.portable import f32
 MAX_BEAM = 1 << 14
 EXPANDED = -(1 << 31)  # the sign bit of a row in the beam
 RUNNERS_UP = 4  # kept beyond the beam, since bytes may have put them on the wrong side of its end
+BOUND = 1  # the lowest bit of a cost in the beam says that it is only a lower bound
+AHEAD = 2048  # bytes of codes on their way from memory
+TIGHT = f32(0.06)
 DOUBT = f32(4)  # standard deviations by which bytes must rule a node out before an exact walk skips it
 
 
@@ -27,7 +30,7 @@ class Layers(Struct):
     start: int
     codes: Codes
     twins: Twins
-    exact: bool  # walk by exact distances; bytes only skip the nodes that could not enter the beam
+    exact: bool  # walk by exact distances; bytes only put off the nodes that cannot be next
 
 
 @inline
@@ -45,40 +48,74 @@ def _insert(rows: I32, costs: F32, size: int, row: int, value: float) -> int:
         at -= 16
 
 
+@inline
+def _exact_cost(r: Request, q: Query, row: int) -> float:
+    q.scored += 1
+    return v.bits_float(v.float_bits(q.gain * score(r.stored, r.stored.metric, q.vector, row) + q.shift) & ~BOUND)
+
+
+@inline
+def _resolve(r: Request, q: Query, rows: I32, costs: F32, at: int, size: int) -> None:
+    """Replace a lower bound in the beam by the exact cost, and move its node back to where that belongs."""
+    row = rows[at]
+    if at + 1 < size and rows[at + 1] >= 0 and v.float_bits(costs[at + 1]) & BOUND:
+        fetch_row(r.stored, rows[at + 1])
+    value = v.fmax(_exact_cost(r, q, row), v.bits_float(v.float_bits(costs[at]) & ~BOUND))
+    while at + 1 < size and costs[at + 1] < value:
+        rows[at], costs[at] = rows[at + 1], costs[at + 1]
+        at += 1
+    rows[at], costs[at] = row, value
+
+
+@inline
+def _estimate(g: Layers, r: Request, q: Query, s: Scratch, seen: I32, count: int, worst: float) -> int:
+    """List in `s.chosen` the nodes that may cost under `worst`. Returns how many."""
+    c, entering, ahead = g.codes, 0, 1 + AHEAD // g.codes.size
+    for i in range(v.imin(ahead, count)):
+        fetch(code_at(c, seen[i]), c.size)
+    for i in range(count):
+        code = code_at(c, seen[i])
+        value = cost(c, q, code, code_at(c, seen[v.imin(i + ahead, count - 1)]))
+        if g.exact:
+            margin = DOUBT * cost_error(c, q, code)
+            value = v.bits_float(v.float_bits(value - margin) | BOUND)
+            if margin > TIGHT * abs(value) and value < worst:  # so loose a bound would crowd better nodes out
+                value = _exact_cost(r, q, seen[i])
+        s.chosen.rows[entering], s.chosen.values[entering] = seen[i], value
+        entering += value < worst
+    return entering
+
+
 @routine
 def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: int, beam: int, keep: int) -> int:
-    """Leave the `keep` best nodes in order in the cold pool, and those expanded in the trail. Returns the best."""
-    c, visited, seen = g.codes, s.visited, s.hot.rows
-    rows, costs, doubtful = s.cold.rows + 32, s.cold.values + 32, s.keys
+    """Leave the `keep` best nodes in order in the cold pool, and those expanded in the trail. Returns the best.
+
+    An exact walk puts lower bounds in the beam, and scores a node only when it comes up to be expanded.
+    """
+    visited, seen, rows, costs = s.visited, s.hot.rows, s.cold.rows + 32, s.cold.values + 32
     v.store(costs + -32, v.splat(-FAR))
     v.store(costs + -16, v.splat(-FAR))
     mark(visited, start)
     seen[0], s.trail.size = start, 0
     size, cursor, first, count, worst = 0, 0, 0, 1, FAR
     while True:
-        entering = 0
-        for i in range(first, count):
-            code = code_at(c, seen[i])
-            value = cost(c, q, code)
-            if g.exact:
-                value -= DOUBT * cost_error(c, q, code)
-            s.floats[entering], doubtful[entering] = value, seen[i]
-            entering += value < worst
-        for i in range(entering if g.exact else 0):
-            fetch_row(r.stored, doubtful[i])
-        for i in range(entering):
-            row, value = doubtful[i], s.floats[i]
-            if g.exact and value < worst:
-                value = q.gain * score(r.stored, r.stored.metric, q.vector, row) + q.shift
-                q.scored += 1
+        for i in range(_estimate(g, r, q, s, seen + first, count - first, worst)):
+            row, value = s.chosen.rows[i], s.chosen.values[i]
             if value < worst:
                 costs[size] = FAR
-                cursor = v.imin(cursor, _insert(rows, costs, size, row, value))
-                size = v.imin(size + 1, keep)
+                at = _insert(rows, costs, size, row, value)
+                cursor, size = v.imin(cursor, at), v.imin(size + 1, keep)
                 worst = costs[size - 1] if size == keep else FAR
-                v.prefetch(as_u8(targets_of(e, row)))
-        while cursor < size and rows[cursor] < 0:
-            cursor += 1
+                if at < beam:
+                    fetch(as_u8(targets_of(e, row)), 4 * e.degree)
+        while cursor < v.imin(size, beam):
+            if rows[cursor] < 0:
+                cursor += 1
+            elif g.exact and v.float_bits(costs[cursor]) & BOUND:
+                fetch_row(r.stored, rows[cursor])
+                _resolve(r, q, rows, costs, cursor, size)
+            else:
+                break
         if cursor >= v.imin(size, beam):
             break
         if count > v.imin(r.budget, POOL - e.degree):
@@ -91,13 +128,10 @@ def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: in
             target = targets[i]
             if target < 0:
                 break
-            if target >= r.visible:  # a later snapshot's
-                continue
-            seen[count] = target
-            count += 1 - marked(visited, target)
-            mark(visited, target)
-        for i in range(first, count):
-            fetch(code_at(c, seen[i]), c.size)
+            if target < r.visible:  # later snapshots add edges to later rows
+                seen[count] = target
+                count += 1 - marked(visited, target)
+                mark(visited, target)
     for i in range(count):
         visited[seen[i] >> 5] = 0
     for i in range(size):
@@ -135,7 +169,7 @@ def search_layers(
     for i in range(count):
         if not begin(r, s, s.arena, given, offsets, without, i):
             return UNUSABLE
-        _search_layer(g, r, q, s, 0, int(r.effort) + (0 if g.exact else RUNNERS_UP))
+        _search_layer(g, r, q, s, 0, int(r.effort) * (1 + g.exact) + RUNNERS_UP)
         cutoff, passing = FAR, 0
         for rank in range(v.imin(found.size, r.horizon) if r.allowed else found.size):
             passing += passes(r, q, found.rows[rank])

@@ -1,6 +1,6 @@
 """Scanning a list of 4-bit codes, by the tables in a query's `codes`."""
 
-from nearish.kernels.lists import Lists
+from nearish.kernels.lists import RUN, Lists
 from nearish.kernels.nibbles import BLOCK, accumulate, block_sums, totals
 from nearish.kernels.query import Query
 from nearish.simd import portable as v
@@ -9,6 +9,7 @@ from nearish.simd.jit import inline, routine
 from nearish.simd.pointers import F32
 
 AHEAD = 2048  # bytes that a scan prefetches by
+OTHER_RUN = RUN + 80  # floats from one query's bounds to its partner's
 
 
 @inline

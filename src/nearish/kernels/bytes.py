@@ -73,9 +73,11 @@ def encode_codes(c: Codes, stored: Stored, space: Space, s: Scratch, start: int,
 
 
 @inline
-def product(code: U8, signed: U8, size: int) -> int:
+def product(code: U8, signed: U8, size: int, coming: U8) -> int:
+    """It prefetches as much at `coming`."""
     sums = v.splat_int(0)
     for i in range(0, size, 64):
+        v.prefetch(coming + i)
         sums = dot4(sums, v.load_ints(code + i), v.load_ints(signed + i))
     return v.total_int(sums)
 
@@ -90,9 +92,9 @@ def aim(c: Codes, q: Query) -> None:
 
 
 @inline
-def cost(c: Codes, q: Query, code: U8) -> float:
+def cost(c: Codes, q: Query, code: U8, coming: U8) -> float:
     ending = footer(c, code)
-    return q.norm + ending[BIAS] + q.unit * ending[STEP] * (f32(product(code, q.codes, c.size)) - q.offset)
+    return q.norm + ending[BIAS] + q.unit * ending[STEP] * (f32(product(code, q.codes, c.size, coming)) - q.offset)
 
 
 @inline

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from nearish.kernels.lists import Lists
+from nearish.kernels.lists import Lists, fetch_list
 from nearish.kernels.pools import cheapest, threshold
 from nearish.kernels.query import UNUSABLE, Request, as_query, lay_out
 from nearish.kernels.scratch import Scratch
-from nearish.kernels.tiles import COSTS, GROUP, aim, begin_all, consecutive, finish_all, group_costs, member, scan
+from nearish.kernels.shortlist import begin_all, finish_all
+from nearish.kernels.tiles import COSTS, GROUP, aim, consecutive, group_costs, member, scan
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, Struct, as_i32, caster
@@ -129,8 +130,10 @@ def search_inverted(
     if not begin_all(r, s, given, count, offsets, without):
         return UNUSABLE
     lists, visits, group = index.lists, plan_visits(index, r, s, count), s.trail.rows
-    turn = next_turn(visits, 0)
-    while turn < visits.turns:
+    following = next_turn(visits, 0)
+    while following < visits.turns:
+        turn, following = following, next_turn(visits, following + 1)
+        fetch_list(lists, following % lists.count, r.space.width)
         home, visit, size = turn % lists.count, visits.heads[turn], 0
         visits.heads[turn] = 0
         while visit:
@@ -140,5 +143,4 @@ def search_inverted(
             if size == GROUP or not visit:
                 scan(lists, lists.starts[home], lists.starts[home] + lists.sizes[home], r, s, group, size)
                 size = 0
-        turn = next_turn(visits, turn + 1)
     return finish_all(r, s, count, rows, distances, reports)

@@ -69,7 +69,7 @@ def _gap(p: Pruner, anchor: U8, row: int, versus: float) -> float:
     if c.data:
         code = code_at(c, row)
         step, square = footer(c, code)[STEP], footer(c, code)[SQUARE]
-        gap = head[2] + square - f32(2) * head[1] * step * (f32(product(code, anchor + 64, c.size)) - head[0])
+        gap = head[2] + square - f32(2) * head[1] * step * (f32(product(code, anchor + 64, c.size, code)) - head[0])
         if not p.exact:
             return v.fmax(gap, f32(1e-12))
         error = f32(2) * DOUBT * ROUNDING * v.sqrt(step * step * head[2] + head[1] * head[1] * square)

@@ -6,10 +6,10 @@ Whatever the code, a row's cost is |query − centroid|² + bias − 2 × step �
 from nearish.kernels.nibbles import position
 from nearish.kernels.scratch import Scratch
 from nearish.kernels.space import Space, place_item
-from nearish.kernels.stored import DOT, Stored, dot
+from nearish.kernels.stored import DOT, Stored, dot, fetch
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
-from nearish.simd.pointers import F32, I32, U8, Struct
+from nearish.simd.pointers import F32, I32, U8, Struct, as_u8
 from nearish.simd.portable import f32
 
 REMOTE = f32(1e30)
@@ -40,6 +40,18 @@ def subtract(x: F32, y: F32, count: int, out: F32) -> float:
         v.store(out + i, gap)
         sums = v.fma(gap, gap, sums)
     return v.total(sums)
+
+
+@routine
+def fetch_list(lists: Lists, home: int, width: int) -> None:
+    """Prefetch what the scan of a list starts with."""
+    start = lists.starts[home]
+    fetch(as_u8(lists.centroids + home * width), 4 * width)
+    fetch(lists.codes + start * lists.size, 1024)
+    fetch(as_u8(lists.biases + start), 256)
+    fetch(as_u8(lists.steps + start), 256)
+    if lists.lengths:
+        fetch(as_u8(lists.lengths + start), 256)
 
 
 @routine

@@ -3,22 +3,21 @@
 The tables depend on the query alone, not on the list: what the centroid adds is folded into each row's bias.
 """
 
-from nearish.kernels.blocks import lower_bounds, lower_bounds_of_two, store_bounds
+from nearish.kernels.blocks import OTHER_RUN, lower_bounds, lower_bounds_of_two, store_bounds
 from nearish.kernels.bytes import ROUNDING, Projection, project_point
 from nearish.kernels.inverted import Inverted, Visits, next_turn, plan_visits
-from nearish.kernels.lists import RUN, Lists, code_start, place_residual, subtract
+from nearish.kernels.lists import RUN, Lists, code_start, fetch_list, place_residual, subtract
 from nearish.kernels.nibbles import BLOCK, MIDDLE, store_table
 from nearish.kernels.pools import cheapest
 from nearish.kernels.query import QUERY_HEADER, UNUSABLE, Query, Request, as_query
 from nearish.kernels.scratch import Scratch
-from nearish.kernels.shortlist import offer_all
+from nearish.kernels.shortlist import begin_all, finish_all, offer_all
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored, fetch, rescale
-from nearish.kernels.tiles import begin_all, finish_all
 from nearish.simd import portable as v
 from nearish.simd.emit import Floats
 from nearish.simd.jit import inline, kernel, routine
-from nearish.simd.pointers import F32, I32, I64, U8, Struct, as_f32, as_u8
+from nearish.simd.pointers import F32, I32, I64, U8, Struct, as_f32
 from nearish.simd.portable import f32
 
 BYTE_ERROR = f32(0.025)  # the share of its length by which rotating a point in bytes moves it
@@ -143,7 +142,7 @@ def _serve(index: Products, r: Request, s: Scratch, visits: Visits, visit: int, 
         if paired:
             partner, visit = _arrive(index, r, s, visits, visit, home), visits.nexts[visit - 1]
         for start in range(lists.starts[home], stop, RUN):
-            size, others = v.imin(RUN, stop - start), s.floats + RUN + 80
+            size, others = v.imin(RUN, stop - start), s.floats + OTHER_RUN
             if paired:
                 lower_bounds_of_two(lists, q, partner, start, size, s.floats, others)
                 offer_all(r, partner, s, lists.rows + start, others, size)
@@ -175,11 +174,7 @@ def search_products(
     following = next_turn(visits, 0)
     while following < visits.turns:
         turn, following = following, next_turn(visits, following + 1)
-        coming, width = lists.starts[following % lists.count], r.space.width
-        fetch(as_u8(lists.centroids + following % lists.count * width), 4 * width)
-        fetch(lists.codes + coming * lists.size, 512)
-        fetch(as_u8(lists.biases + coming), 128)
-        fetch(as_u8(lists.steps + coming), 128)
+        fetch_list(lists, following % lists.count, r.space.width)
         _serve(index, r, s, visits, visits.heads[turn], turn % lists.count)
         visits.heads[turn] = 0
     return finish_all(r, s, count, rows, distances, reports)

@@ -140,6 +140,22 @@ def finish(r: Request, q: Query, s: Scratch, i: int, rows: I64, distances: F32, 
     return verdict
 
 
+@routine
+def begin_all(r: Request, s: Scratch, given: F32, count: int, offsets: I64, without: I32) -> bool:
+    for i in range(count):  # noqa: SIM110 (Numba has no generators)
+        if not begin(r, s, s.arena + i * r.stride, given, offsets, without, i):
+            return False
+    return True
+
+
+@routine
+def finish_all(r: Request, s: Scratch, count: int, rows: I64, distances: F32, reports: F32) -> int:
+    worst = 0
+    for i in range(count):
+        worst = v.imax(worst, finish(r, as_query(s.arena + i * r.stride), s, i, rows, distances, reports))
+    return worst
+
+
 @kernel
 def search_tail(
     _: Stored,

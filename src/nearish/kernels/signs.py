@@ -4,14 +4,14 @@ Summing the query's own coordinates by a row's signs estimates their product wit
 whatever the query (Gao and Long, RaBitQ). So a scan of signatures keeps a recall without having been measured.
 """
 
-from nearish.kernels.blocks import lower_bounds
+from nearish.kernels.blocks import OTHER_RUN, lower_bounds, lower_bounds_of_two
 from nearish.kernels.bytes import ROUNDING, Projection, project_point
 from nearish.kernels.lists import RUN, Lists, code_start, place_residual
 from nearish.kernels.nibbles import BLOCK, MIDDLE, block_sums, sign_tables, store_table
 from nearish.kernels.pools import FAR
-from nearish.kernels.query import UNUSABLE, Request, as_query, begin
+from nearish.kernels.query import UNUSABLE, Query, Request, as_query
 from nearish.kernels.scratch import Scratch
-from nearish.kernels.shortlist import finish, offer_all
+from nearish.kernels.shortlist import begin_all, finish_all, offer_all
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored
 from nearish.simd import portable as v
@@ -102,6 +102,26 @@ def _keep_agreeing(lists: Lists, tables: U8, start: int, count: int, most: float
     return kept
 
 
+@routine
+def _aim(index: Signatures, r: Request, q: Query, s: Scratch) -> None:
+    """Fill a query's tables: those that estimate, and after them those that count disagreements."""
+    planes, bits = index.planes, 8 * index.lists.size
+    sides(planes, s, q.point, r.space.width, s.point)
+    step = sign_tables(s.point, bits, q.codes)
+    variance = planes.noise * planes.noise * q.norm + step * step * ROUNDING * ROUNDING * f32(bits >> 2)
+    q.unit, q.base, q.doubt = f32(-2) * step, q.norm, f32(2) * r.sigmas * v.sqrt(variance)
+    if r.effort < planes.bits:
+        _disagreement_tables(s.point, bits, q.codes + 4 * bits)
+
+
+@routine
+def _offer_run(index: Signatures, r: Request, q: Query, s: Scratch, start: int, count: int, lowers: F32) -> None:
+    lists = index.lists
+    if r.effort < index.planes.bits:  # only the candidates count as work
+        q.work += _keep_agreeing(lists, q.codes + 32 * lists.size, start, count, r.effort, lowers) - count
+    offer_all(r, q, s, lists.rows + start, lowers, count)
+
+
 @kernel
 def search_signs(
     index: Signatures,
@@ -116,24 +136,19 @@ def search_signs(
     reports: F32,
 ) -> int:
     """Scan all signatures. The candidates are the rows that disagree with the query's in `r.effort` bits at most."""
-    lists, planes, worst, q = index.lists, index.planes, 0, as_query(s.arena)
-    bits, stop = 8 * lists.size, lists.starts[0] + lists.sizes[0]
+    if not begin_all(r, s, given, count, offsets, without):
+        return UNUSABLE
+    lists, others = index.lists, s.floats + OTHER_RUN
     for i in range(count):
-        if not begin(r, s, s.arena, given, offsets, without, i):
-            return UNUSABLE
-        sides(planes, s, q.point, r.space.width, s.point)
-        step = sign_tables(s.point, bits, q.codes)
-        rounding = step * ROUNDING
-        q.unit, q.base = f32(-2) * step, q.norm
-        q.doubt = f32(2) * r.sigmas * v.sqrt(planes.noise**2 * q.norm + rounding * rounding * f32(bits >> 2))
-        choosy, candidates = r.effort < planes.bits, 0
-        if choosy:
-            _disagreement_tables(s.point, bits, s.tables)
-        for start in range(lists.starts[0], stop, RUN):
-            size = v.imin(RUN, stop - start)
-            lower_bounds(lists, q, start, size, s.floats)
-            candidates += _keep_agreeing(lists, s.tables, start, size, r.effort, s.floats) if choosy else size
-            offer_all(r, q, s, lists.rows + start, s.floats, size)
-        q.work = candidates
-        worst = v.imax(worst, finish(r, q, s, i, rows, distances, reports))
-    return worst
+        _aim(index, r, as_query(s.arena + i * r.stride), s)
+    for start in range(0, lists.sizes[0], RUN):  # a run stays in cache while the queries pass over it in pairs
+        size = v.imin(RUN, lists.sizes[0] - start)
+        for i in range(0, count, 2):
+            q, partner = as_query(s.arena + i * r.stride), as_query(s.arena + (i + 1) * r.stride)
+            if i + 1 < count:
+                lower_bounds_of_two(lists, q, partner, start, size, s.floats, others)
+                _offer_run(index, r, partner, s, start, size, others)
+            else:
+                lower_bounds(lists, q, start, size, s.floats)
+            _offer_run(index, r, q, s, start, size, s.floats)
+    return finish_all(r, s, count, rows, distances, reports)

@@ -4,22 +4,22 @@ across lanes. The exact scan, the inverted lists and k-means all run on it.
 
 from nearish.kernels.bytes import LEVELS, ROUNDING, ZERO, quantise
 from nearish.kernels.lists import RUN, Lists, place_residual, subtract
-from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin
+from nearish.kernels.query import UNUSABLE, Query, Request, as_query
 from nearish.kernels.scratch import MAX_LISTS, Scratch
-from nearish.kernels.shortlist import finish, offer_all
+from nearish.kernels.shortlist import begin_all, finish_all, offer_all
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored
 from nearish.simd import portable as v
 from nearish.simd.emit import Ints
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.native import dot8
-from nearish.simd.pointers import F32, I32, I64, as_i32
+from nearish.simd.pointers import F32, I32, I64, as_i32, as_u8
 from nearish.simd.portable import f32
 
 GROUP = 4  # queries scored against a tile at once: what AVX2's registers hold
 COSTS = MAX_LISTS + 48  # floats from one query's costs to the next's
 CACHED = 192 << 10  # bytes of tiles that stay in the second-level cache while a batch passes over them
-AHEAD = 1024  # bytes that a lone query prefetches by
+AHEAD = 2048  # bytes that a lone query prefetches by
 
 
 @routine
@@ -80,6 +80,9 @@ def _costs_of_one(lists: Lists, start: int, count: int, q: Query, out: F32) -> N
     size, words = lists.size, as_i32(q.codes)
     at = lists.codes + start * size
     for i in range(0, count, 16):
+        v.prefetch(as_u8(lists.biases + start + i + 64))
+        v.prefetch(as_u8(lists.steps + start + i + 64))
+        v.prefetch(as_u8(lists.lengths + start + i + 64))
         sums = v.splat_int(0)
         for j in range(0, size >> 2, 2):
             v.prefetch(at + AHEAD)
@@ -138,22 +141,6 @@ def consecutive(s: Scratch, first: int) -> I32:
     for i in range(GROUP):
         s.trail.rows[i] = first + i
     return s.trail.rows
-
-
-@routine
-def begin_all(r: Request, s: Scratch, given: F32, count: int, offsets: I64, without: I32) -> bool:
-    for i in range(count):  # noqa: SIM110 (Numba has no generators)
-        if not begin(r, s, s.arena + i * r.stride, given, offsets, without, i):
-            return False
-    return True
-
-
-@routine
-def finish_all(r: Request, s: Scratch, count: int, rows: I64, distances: F32, reports: F32) -> int:
-    worst = 0
-    for i in range(count):
-        worst = v.imax(worst, finish(r, as_query(s.arena + i * r.stride), s, i, rows, distances, reports))
-    return worst
 
 
 @kernel

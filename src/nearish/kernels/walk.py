@@ -136,16 +136,16 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
 
         source = trail[done]
         record = record_at(g, source)
-        if not coming:
+        if not coming:  # the latest pick's record is prefetched piece by piece, as this one is read
             coming = record
         elif picked == done + 1:
             fetch(coming, g.stride)
-        fetch(coming, g.own)
         if fine:
+            fetch(coming, g.own)
             own = q.gain * score(r.stored, r.stored.metric, q.vector, source)
             unit = _local_tables(g, s, as_f32(record))
         else:
-            own = cost(g.codes, q, record)
+            own = cost(g.codes, q, record, coming)
         costs[done] = own
         done += 1
         if own < kth and passes(r, q, source):

@@ -9,7 +9,7 @@ from nearish.kinds.base import Materials
 from nearish.memory import Array, round_up
 
 MOST_EDGE_BITS = 512
-HOP_BYTES = 700  # what a hop costs besides its codes, as bytes read
+HOP_BYTES = 400  # what a hop costs besides its codes, as bytes read
 BLUR = 0.035  # the share of a squared distance between neighbours that bytes may get wrong
 BLURRED = 0.1  # and the share of queries that they may get more wrong
 

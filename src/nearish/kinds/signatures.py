@@ -54,6 +54,7 @@ class SignatureScan(Structure):
 
     SCANS = True
     kernel = search_signs
+    together = True
 
     @classmethod
     def over(cls, store: Store, space: Space, planes: Hyperplanes, job: Job) -> Self:
@@ -118,7 +119,7 @@ class SignatureScan(Structure):
         return sorted({round(0.6 * self.planes.bits * step / 40) for step in range(41)})
 
     def code_bytes(self) -> int:
-        return 32 * self.shelves.struct.size
+        return 64 * self.shelves.struct.size
 
     def work_cost(self) -> float:
         return signature_cost(self.planes.bits)

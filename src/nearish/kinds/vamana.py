@@ -30,7 +30,7 @@ class Vamana(Layered):
     def build(cls, materials: Materials) -> Self:
         store, space, job = materials.store, materials.space(whiten=False), materials.job
         fine = Neighbourhoods(materials, space).too_fine_for_bytes()
-        defaults = {"degree": 48, "beam": 64, "alpha": 1.2, "pool": 192, "passes": 2}
+        defaults = {"degree": 32, "beam": 100, "alpha": 1.2, "pool": 192, "passes": 2}
         settings = {**defaults, **materials.options, "exact": True, "fine": fine}
         start = settings.pop("start") if "start" in settings else _medoid(store, space)
         if start >= store.count:

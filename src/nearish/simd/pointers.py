@@ -156,7 +156,11 @@ def _unbox_array(pointer: PointerType, array: Any, c: Any) -> Any:
 
 
 def _unbox_struct(_: StructType, value: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(value, "address")
+    name = cgutils.add_global_variable(c.builder.module, c.pyapi.pyobj, "address_name")  # made once, not at each call
+    name.linkage, name.initializer = "internal", c.pyapi.pyobj(None)
+    with c.builder.if_then(cgutils.is_null(c.builder, c.builder.load(name))):
+        c.builder.store(c.pyapi.unserialize(c.pyapi.serialize_object("address")), name)
+    address = c.pyapi.object_getattr(value, c.builder.load(name))
     pointer = c.pyapi.long_as_voidptr(address)
     c.pyapi.decref(address)
     return NativeValue(pointer, is_error=cgutils.is_null(c.builder, address))
