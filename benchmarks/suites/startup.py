@@ -30,8 +30,9 @@ nearish.open(sys.argv[1]).search(numpy.load(sys.argv[2]))
 def process(code: str, *arguments: object, **environment: str) -> tuple[float, str]:
     """The seconds that a new Python takes, from its start to its exit, and its standard error."""
     command = [sys.executable, "-c", code, *map(str, arguments)]
+    usual = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     began = time.perf_counter()
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(command, env=usual | environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return time.perf_counter() - began, done.stderr

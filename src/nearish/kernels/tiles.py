@@ -19,7 +19,7 @@ from nearish.simd.portable import f32
 GROUP = 4  # queries scored against a tile at once: what AVX2's registers hold
 COSTS = MAX_LISTS + 48  # floats from one query's costs to the next's
 CACHED = 192 << 10  # bytes of tiles that stay in the second-level cache while a batch passes over them
-AHEAD = 2048  # bytes that a lone query prefetches by
+AHEAD = 1024  # bytes that a lone query prefetches by
 
 
 @routine

@@ -9,7 +9,7 @@ from nearish.kinds.base import Materials
 from nearish.memory import Array, round_up
 
 MOST_EDGE_BITS = 512
-HOP_BYTES = 400  # what a hop costs besides its codes, as bytes read
+TOLERANCE = 0.25  # an estimate's noise that a walk tolerates, times the root of the intrinsic dimension
 BLUR = 0.035  # the share of a squared distance between neighbours that bytes may get wrong
 BLURRED = 0.1  # and the share of queries that they may get more wrong
 
@@ -49,15 +49,11 @@ class Neighbourhoods:
         return noise
 
     def edge_bits(self, axes: Array) -> int:
-        """The number of sign bits for an edge that makes a search cheapest.
+        """The fewest sign bits for an edge that keep a walk from straying.
 
-        More bits make each hop read more, and a walk stray less; the harder the data, the more noise makes it stray.
+        Past that, more bits only make each hop read more. The harder the data, the less noise a walk tolerates.
         """
         if not len(self.gaps) or self.dim <= 128:
             return round_up(min(self.dim, 128), 64)
-        costs = {
-            bits: (HOP_BYTES + self.dim + bits * (4 + self.dim / 1000)) * noise ** (self.hardness / 18)
-            for bits, noise in self._edge_noise(axes).items()
-            if bits >= 128
-        }
-        return min(bits for bits, cost in costs.items() if cost <= 1.01 * min(costs.values()))
+        noise, tolerated = self._edge_noise(axes), TOLERANCE / self.hardness**0.5
+        return next((bits for bits in noise if bits >= 128 and noise[bits] <= tolerated), max(noise))

@@ -42,9 +42,9 @@ SKETCHING = Pass(0.15, 40, 0.5)  # while the graph doubles: these edges only hav
 ADDING = Pass(0.5, 112, 0.32)  # each reverse edge costs a prune, and few rows added together share one
 
 
-def refining(hardness: float) -> Pass:
-    """The last pass must find each node's true neighbours, and that takes longer the harder the data."""
-    return Pass(0.5, int(np.clip(hardness**2 / 2, 96, 288)), 1)
+def refining(hardness: float, count: int) -> Pass:
+    """The last pass must find each node's true neighbours, and that takes longer the harder and larger the data."""
+    return Pass(0.5, int(np.clip(hardness**2 / 2 * (count / 50_000) ** (1 / 6), 96, 288)), 1)
 
 
 @dataclass(frozen=True)
@@ -102,13 +102,15 @@ class Graph(Structure):
             done += len(batch)
         graph, nodes = graph._rooted_at(store, nodes[:ROOTS]), np.sort(nodes)
         linker = graph._linker(store, job, cache)
-        linker.adopt(nodes, graph._link(store, linker, nodes, refining(graph.hardness), "Refining edges"))
+        linker.adopt(nodes, graph._link(store, linker, nodes, refining(graph.hardness, graph.count), "Refining edges"))
         return graph
 
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
         linker = self._linker(store, job, None)
         for batch in batches(rows, self.count, 0.02):
-            linker.adopt(batch, self._link(store, linker, batch, refining(self.hardness), "Linking the last nodes"))
+            linker.adopt(
+                batch, self._link(store, linker, batch, refining(self.hardness, self.count), "Linking the last nodes")
+            )
         return self
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:

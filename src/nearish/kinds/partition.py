@@ -22,6 +22,7 @@ from nearish.memory import Array, aligned
 
 ITERATIONS = 8
 ROWS_PER_CENTROID = 64  # to train on
+SPREAD_WEIGHT = 0.3  # a diffuse list's centroid is near many queries that its rows are not
 OPTIMISM = 4.0  # deviations below its mean cost that a list's best row is expected at
 
 
@@ -39,7 +40,7 @@ def _sums(homes: Array, points: Array, count: int) -> Array:
 @dataclass(frozen=True)
 class Partition:
     centroids: Array
-    lifts: Array  # under dot, what turns a centroid's squared distance into the best cost expected of its list
+    lifts: Array  # what turns a centroid's squared distance into the best cost expected of its list
     dim: int
 
     @classmethod
@@ -57,17 +58,16 @@ class Partition:
             idle = sizes < (len(rows) / count / 8 if iteration < ITERATIONS - 3 else 1)
             centroids[idle] = points[rng.integers(len(rows), size=idle.sum())]
             job.report("Training lists", iteration + 1, ITERATIONS)
-        if store.metric != "dot":
-            return cls(centroids, no_lifts, store.dim)
 
         def mean(values: Array) -> Array:
             means: Array = np.bincount(homes, values, count) / np.maximum(sizes, 1)
             return means
 
+        spreads = mean(_squares(points - centroids[homes]))
+        if store.metric != "dot":
+            return cls(centroids, (SPREAD_WEIGHT * spreads).astype(np.float32), store.dim)
         # What matters is a list's best row, so a list whose costs vary more is worth probing sooner (Bruch et al.).
-        variances = (
-            mean((biases - mean(biases)[homes]) ** 2) + 4 * mean(_squares(points - centroids[homes])) / store.dim
-        )
+        variances = mean((biases - mean(biases)[homes]) ** 2) + 4 * spreads / store.dim
         lifts = mean(biases) - OPTIMISM * np.sqrt(variances) - _squares(centroids)
         return cls(centroids, lifts.astype(np.float32), store.dim)
 
@@ -83,7 +83,7 @@ class Partition:
 
     @cached_property
     def _by_cost(self) -> Lists:
-        return self._tiles(_squares(self.centroids) + self.lifts) if self.lifts.any() else self._by_distance
+        return self._tiles(_squares(self.centroids) + self.lifts)
 
     def _nearest(self, count: int, points: Callable[[int, int], Array], job: Job) -> Array:
         homes, width = np.zeros(count, np.int32), self.centroids.shape[1]
