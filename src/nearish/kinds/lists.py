@@ -18,7 +18,8 @@ Encode = Callable[[Lists, Array, Array, Array], object]
 
 
 def whole_blocks(sizes: Array) -> Array:
-    return (sizes + BLOCK - 1).astype(np.int32) & -BLOCK
+    rounded: Array = (sizes + BLOCK - 1).astype(np.int32) & -BLOCK
+    return rounded
 
 
 def runs(starts: Array, sizes: Array) -> Array:
