@@ -49,6 +49,6 @@ def with_room(buffer: Array, used: int, needed: int) -> Array:
     """
     if needed <= len(buffer):
         return buffer
-    larger = allocate((max(needed, used + used // 2), *buffer.shape[1:]), buffer.dtype)
+    larger = allocate((max(needed, 2 * used), *buffer.shape[1:]), buffer.dtype)
     larger[:used] = buffer[:used]
     return larger

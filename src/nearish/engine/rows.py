@@ -30,11 +30,11 @@ MAX_ROWS = 2**31 - 64
 TAIL = 32  # rows; each costs every search a little, and merging fewer at once costs more a row
 REMEASURE = 1.0  # added rows, as a share of those measured
 REMEASURE_DRIFTED = 0.04  # and if they lie apart from the earlier ones
-REMEASURING_QUERIES = 1500  # fewer than a build takes: a write waits for it, and the wider margin costs little
+REMEASURING_QUERIES = 1200  # fewer than a build takes: a write waits for it, and the wider margin costs little
 DRIFT_SAMPLE = 256
 REBUILD_DEAD = 0.15  # removed rows, as a share of the live ones
 REBUILD_GROWN = 1.75  # rows, for those that the structure was trained on
-WELL_TRAINED = 10_000  # rows after which a graph is only rebuilt for growth if the new rows have drifted
+WELL_TRAINED = 5000  # rows after which a graph is only rebuilt for growth if the new rows have drifted
 
 
 def _sample(queries: Array, settings: Settings) -> Array:

@@ -39,7 +39,7 @@ class Pass(NamedTuple):
 
 
 SKETCHING = Pass(0.15, 40, 0.5)  # while the graph doubles: these edges only have to lead the longer walks
-ADDING = Pass(0.5, 112, 0.32)  # each reverse edge costs a prune, and few rows added together share one
+ADDING = Pass(0.5, 96, 0.22)  # each reverse edge costs a prune, and few rows added together share one
 
 
 def refining(hardness: float, count: int) -> Pass:

@@ -43,6 +43,12 @@ def pruner(store: Store, space: Space, codes: Codes, *, exact: bool, pool: int, 
     )
 
 
+def _distinct(targets: Array) -> Array:
+    ordered = np.sort(np.append(targets, np.int32(-1)))
+    distinct: Array = ordered[1:][ordered[1:] != ordered[:-1]]
+    return distinct
+
+
 def check_targets(targets: Array, count: int) -> None:
     """Check a restored graph's edges. An addition that was interrupted twice can leave some to rows that never came."""
     if not within(targets, -1, count):
@@ -170,7 +176,7 @@ class Linker:
         degree, edges = chosen.shape[1], self._edges()
         slots = np.zeros(self.capacity + 1, np.int32)
         if self._few(nodes):
-            hosts = np.setdiff1d(chosen[:, :ranks], [-1]).astype(np.int32)
+            hosts = _distinct(chosen[:, :ranks])
         else:
             slots[chosen[:, :ranks]] = 1
             hosts = np.flatnonzero(slots[:-1]).astype(np.int32)
@@ -193,7 +199,7 @@ class Linker:
     def _entries(self, nodes: Array, chosen: Array) -> Array:
         """The edges into each row, or for few nodes those from nearby. Empty slots count as the last and most."""
         entries = np.zeros(self.capacity + 1, np.int32)
-        nearby = np.setdiff1d(chosen, [-1]) if self._few(nodes) else slice(None)
+        nearby = _distinct(chosen[:, :8]) if self._few(nodes) else slice(None)
         np.add.at(entries, self.targets[nearby], np.int32(1))
         entries[-1] = 1 << 30
         return entries
