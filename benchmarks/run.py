@@ -7,6 +7,8 @@ Builds use every core and searches one. Sets are kept in $ANN_DATA (default ~/.c
 """
 
 import argparse
+import importlib
+import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,11 +17,11 @@ from benchmarks.libraries import PEERS
 from benchmarks.makers import DATA, MAKERS, made
 from benchmarks.report import Report
 from benchmarks.sets import Dataset
-from benchmarks.suites import auto, changes, filters, kinds, peers, promise, startup
 
-# In the order they run. Each has `run(arena, report)`, its default `SETS`, and `rivals(arena)` if it races peers.
+# Each has `run(arena, report)`, its default `SETS`, and `rivals(arena)` if it races peers.
 SUITES = {
-    suite.__name__.rpartition(".")[2]: suite for suite in (peers, promise, kinds, auto, startup, changes, filters)
+    name: importlib.import_module(f"benchmarks.suites.{name}")
+    for _, name, _ in pkgutil.iter_modules([str(Path(__file__).with_name("suites"))])
 }
 
 

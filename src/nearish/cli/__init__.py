@@ -1,6 +1,8 @@
 """The `nearish` command. Its status is 0 on success, 1 on failure and 2 on wrong usage."""
 
+import importlib
 import io
+import pkgutil
 import sys
 from collections.abc import Sequence
 
@@ -25,6 +27,9 @@ app.command()(examine.info)
 app.command()(examine.verify)
 app.command()(bench.bench)
 app.command()(examine.warmup)
+for _module in pkgutil.iter_modules(__path__):
+    for _command in getattr(importlib.import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
+        app.command()(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
