@@ -1,5 +1,8 @@
 """Approximate nearest-neighbour search at the recall you ask for."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from nearish.errors import (
     ClosedError,
     DamagedFileError,
@@ -15,13 +18,22 @@ from nearish.index import Index, build, open
 from nearish.readers import Source, read
 from nearish.tools import KINDS, recall, verify, warmup
 
+if TYPE_CHECKING:
+    from nearish.edge_tables import from_edges
+    from nearish.graphs import Graph
+    from nearish.trace import Trace
+
 __version__ = "0.1.0"
+
+# The names that a search does not need, with the modules that are imported on their first use.
+_LAZY = {"Graph": "graphs", "Trace": "trace", "from_edges": "edge_tables"}
 
 __all__ = [
     "KINDS",
     "ClosedError",
     "DamagedFileError",
     "FileError",
+    "Graph",
     "Hits",
     "Index",
     "InputError",
@@ -29,11 +41,25 @@ __all__ = [
     "NearishError",
     "ReadOnlyError",
     "Source",
+    "Trace",
     "UnknownIdError",
     "build",
+    "from_edges",
     "open",
     "read",
     "recall",
     "verify",
     "warmup",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_LAZY]
+
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

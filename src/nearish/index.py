@@ -28,6 +28,8 @@ from nearish.storage.sections import Meta
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from nearish.graphs import Graph
+
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -157,6 +159,53 @@ class Index:
         queries = as_queries(query, state.dim)
         find = partial(state.snapshot.within, radius=radius, recall=recall, exact=exact, threads=threads)
         return searches.within(state, queries, Filters(state, _count(queries), where, among, exclude), find)
+
+    # Examining. These import their modules when called, which keeps them out of the time to a first search.
+
+    def explain(
+        self,
+        query: Any,
+        k: int = 10,
+        *,
+        recall: float | None = None,
+        effort: float | None = None,
+        where: Any = None,
+        among: Any = None,
+        exclude: Any = None,
+        start: Any = None,
+        misses: bool = True,
+        threads: int | None = None,
+    ) -> Any:
+        """`search`, with what it did and what it missed: a `Trace`, or a list of them for a matrix of queries.
+
+        A graph is walked from the id `start`, if given. `misses=False` skips the exact scan for the true neighbours.
+        """
+        from nearish.explaining import explain
+
+        state = self._state
+        queries = as_queries(query, state.dim)
+        filters = Filters(state, _count(queries), where, among, exclude)
+        traces = explain(state, np.atleast_2d(queries), filters, k, recall, effort, start, misses, threads)
+        return traces[0] if queries.ndim == 1 else traces
+
+    def graph(self) -> "Graph":
+        """The edges of a graph kind as they are now, in NumPy arrays."""
+        from nearish.graphs import Graph
+
+        return Graph(self._state, self._threads)
+
+    def edges(self) -> "pa.Table":
+        """A row for each edge of a graph kind: `source` and `target` (ids), `rank` (from 1) and `distance`."""
+        return self.graph().edges()
+
+    def with_vectors(self, other: "Index") -> "Index":
+        """This index's graph over the vectors that `other` has for the same ids, as a `vamana` index in memory."""
+        from nearish.graphs import transplant
+
+        if not isinstance(other, Index):
+            raise InputError(f"with_vectors takes another index; got a {type(other).__name__}")
+        state = transplant(self._state, other._state, Job(self._threads))
+        return Index.__new__(Index)._start(state, None, self._threads)
 
     # Reading
 

@@ -12,6 +12,7 @@ from nearish.kernels.space import Space
 from nearish.kinds.base import Materials, Option
 from nearish.kinds.geometry import Neighbourhoods
 from nearish.kinds.layered import Layered
+from nearish.memory import Array
 
 
 class Vamana(Layered):
@@ -27,18 +28,35 @@ class Vamana(Layered):
     }
 
     @classmethod
+    def _edgeless(cls, materials: Materials, space: Space, fine: bool, starts: Array) -> Self:
+        """Unless the options name its start, that is the one of `starts` nearest to the mean."""
+        store = materials.store
+        defaults = {"degree": 32, "beam": 100, "alpha": 1.2, "pool": 192, "passes": 2}
+        settings = {**defaults, **materials.options, "exact": True, "fine": fine}
+        start = settings.pop("start") if "start" in settings else _medoid(store, space, starts)
+        if start >= store.count:
+            raise InputError(f"start is row {start}, but there are {store.count} rows")
+        graph = cls._unlinked(materials, space, [settings["degree"]], settings)
+        graph = replace(graph, start=int(materials.distinct[start]))
+        return graph._with_rows(store, np.zeros(store.count, np.int32), materials.job)
+
+    @classmethod
+    def of_edges(cls, materials: Materials, targets: Array) -> Self:
+        """The graph with these lists of targets, each of which has its empty slots last."""
+        listed = np.flatnonzero(targets[:, 0] >= 0)  # a walk from any other node would end at once
+        graph = cls._edgeless(materials, materials.space(whiten=False), True, listed if len(listed) else np.array([0]))
+        graph.layers[0].targets[: len(targets), : targets.shape[1]] = targets
+        return graph
+
+    @classmethod
     def build(cls, materials: Materials) -> Self:
         store, space, job = materials.store, materials.space(whiten=False), materials.job
         fine = Neighbourhoods(materials, space).too_fine_for_bytes()
-        defaults = {"degree": 32, "beam": 100, "alpha": 1.2, "pool": 192, "passes": 2}
-        settings = {**defaults, **materials.options, "exact": True, "fine": fine}
-        start = settings.pop("start") if "start" in settings else _medoid(store, space)
-        if start >= store.count:
-            raise InputError(f"start is row {start}, but there are {store.count} rows")
-        start, levels = int(materials.distinct[start]), np.zeros(store.count, np.int32)
-        graph = cls._unlinked(materials, space, [settings["degree"]], settings)
-        graph = replace(graph, start=start)._with_rows(store, levels, job)
-        nodes = materials.training[materials.training != start]
+        graph = cls._edgeless(materials, space, fine, np.arange(store.count))
+        settings, levels = graph.settings, np.zeros(store.count, np.int32)
+        # The order of `training` depends on the values. This one is the same at any precision, so graphs compare.
+        order = materials.rng(7).permutation(store.count).astype(np.int32)
+        nodes = order[np.isin(order, materials.training) & (order != graph.start)]
         # As in the paper, a first pass of several prunes with alpha = 1.
         graph = graph._insert(store, nodes, levels, settings["alpha"] if settings["passes"] == 1 else 1.0, 1, job)
         linker, nodes = graph._linker(store, 0, settings["alpha"], job, None), np.sort(materials.training)
@@ -48,7 +66,7 @@ class Vamana(Layered):
         return graph
 
 
-def _medoid(store: Store, space: Space) -> int:
-    """The row nearest to the mean."""
-    chunks = np.array_split(np.arange(store.count), 1 + store.count // 4096)
-    return int(np.concatenate([(place(store, space, rows)[0] ** 2).sum(axis=1) for rows in chunks]).argmin())
+def _medoid(store: Store, space: Space, rows: Array) -> int:
+    """The one of the rows that is nearest to the mean."""
+    chunks = np.array_split(rows, 1 + len(rows) // 4096)
+    return int(rows[np.concatenate([(place(store, space, some)[0] ** 2).sum(axis=1) for some in chunks]).argmin()])

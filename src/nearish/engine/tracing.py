@@ -1,0 +1,142 @@
+"""Running a search's own plans one query at a time, and keeping what each call looked at."""
+
+import ctypes
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearish.engine.plans import Plan, Without
+from nearish.engine.selection import Selection, bitmap
+from nearish.engine.snapshot import Snapshot, _spare
+from nearish.engine.topology import Walked
+from nearish.engine.visits import Remains, Visit, exact_scan, started_at, visit, visit_without_structure
+from nearish.kernels.pools import Pool
+from nearish.kernels.query import REPORT, SCORED, SETTLED, WORK, Request
+from nearish.kernels.scratch import MAX_LISTS, POOL, scratch
+from nearish.kernels.shortlist import measure_rows
+from nearish.memory import Array
+from nearish.simd.pointers import FIELD
+
+STARTED_EFFORT = 64  # for a walk from a given start, where a search would not have walked
+
+_POOL_SIZE = FIELD * list(Pool.fields).index("size")
+
+
+class Attempt(NamedTuple):
+    """One plan's try at one query."""
+
+    plan: Plan | None
+    visit: Visit
+    path_distances: Array
+    tail: int  # rows outside the structure, which were scored
+    scored: int
+    verdict: int
+
+
+class Traced(NamedTuple):
+    rows: Array
+    distances: Array
+    attempts: list[Attempt]
+
+
+class Tracer:
+    """Searches of one selection with the same arguments. It belongs to one thread."""
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        k: int,
+        recall: float | None,
+        effort: float | None,
+        start: int | None,
+        only: Selection | None,
+        without: Without | None,
+    ) -> None:
+        self.snapshot, self.structure = snapshot, snapshot.layout and snapshot.layout.structure
+        self.selection = snapshot.everything if only is None else only
+        self._k, self._start, self._without = k, start, without
+        self._plan = self._planned(recall, effort)
+        if start is not None and self._plan and not self._is_own(self._plan):
+            self._plan = self._planned(None, effort := STARTED_EFFORT)
+        self._by_effort = effort is not None
+        self._logged: dict[int, Plan] = {}
+        self._scored, self._probed = np.empty(snapshot.rows + 65, np.int32), np.empty(MAX_LISTS + 1, np.int32)
+
+    def _planned(self, recall: float | None, effort: float | None) -> Plan | None:
+        key = self._k, recall, effort, False, None, 0 if self._without is None else _spare(self._without)
+        try:
+            return self.selection.plans[key]
+        except (KeyError, TypeError):
+            return self.snapshot._plan(self.selection, *key)
+
+    def _is_own(self, plan: Plan) -> bool:
+        return self.structure is not None and plan.struct is self.structure.struct
+
+    def _with_logs(self, plan: Plan) -> Plan:
+        if id(plan) not in self._logged:
+            struct, request = plan.struct, plan.request.replace(scored_rows=self._scored, probed_lists=self._probed)
+            if self._start is not None and self._is_own(plan):
+                struct = started_at(self.structure, plan.store, self._start)
+            self._logged[id(plan)] = replace(plan, struct=struct, request=request)
+        return self._logged[id(plan)]
+
+    def _leaving(self, number: int) -> Without | None:
+        return self._without and (self._without[0][number : number + 2], self._without[1])
+
+    def _call(self, plan: Plan, request: Request, query: Array, number: int) -> tuple[Array, Array, int, Array]:
+        rows, distances, report = np.empty(plan.k, np.int64), np.empty(plan.k, np.float32), np.empty(REPORT, np.float32)
+        memory, leaving = scratch(plan.capacity, plan.arena), self._leaving(number) or (None, None)
+        self._scored[0] = self._probed[0] = 0
+        verdict = plan.call(plan.struct, request, memory, query, 1, *leaving, rows, distances, report)
+        return rows[rows >= 0], distances[rows >= 0], verdict, report
+
+    def distances(self, plan: Plan, query: Array, rows: Array) -> Array:
+        distances = np.empty(len(rows), np.float32)
+        memory, rows = scratch(0, plan.arena), rows.astype(np.int32, copy=False)
+        measure_rows.unchecked(plan.request, memory, query, rows, len(rows), distances)
+        return distances
+
+    def trace(self, query: Array, number: int) -> Traced:
+        """Search for a checked query, which is the one with this number in `without`."""
+        plan, attempts = self._plan, list[Attempt]()
+        if plan is None:
+            return self._sorted(query, number)
+        while plan:
+            logged = self._with_logs(plan)
+            rows, distances, verdict, report = self._call(logged, logged.request, query, number)
+            seen = self._visited(plan, int(report[WORK]))
+            along = self.distances(plan, query, seen.path)
+            attempts.append(Attempt(logged, seen, along, plan.request.tail_size or 0, int(report[SCORED]), verdict))
+            plan = None if verdict == SETTLED or self._ran_dry(plan, seen, number) else plan.after(verdict)
+        return Traced(rows, distances, attempts)
+
+    def _visited(self, plan: Plan, work: int) -> Visit:
+        trail = scratch().trail
+        length = ctypes.c_int64.from_address(trail.address + _POOL_SIZE).value  # as the kernel left it
+        logs = (log[1 : 1 + log[0]] for log in (self._scored, self._probed))
+        left = Remains(plan, self._start, work, trail.rows[: min(length, POOL)], *logs)  # type: ignore[index]
+        return visit(self.structure, left) if self._is_own(plan) else visit_without_structure(left)
+
+    def _ran_dry(self, plan: Plan, seen: Visit, number: int) -> bool:
+        """Whether a walk at a set effort met too few nodes for an answer. A scan in its place would hide that."""
+        if not (self._by_effort and isinstance(self.structure, Walked) and self._is_own(plan)):
+            return False
+        leaving = self._leaving(number)
+        left_out = int(np.diff(leaving[0])[0]) if leaving else 0
+        return plan.request.allowed is None and len(seen.met) < plan.k + left_out
+
+    def _sorted(self, query: Array, number: int) -> Traced:
+        """Where nothing can be returned, or more than the kernels hold, a search has no plan."""
+        rows, distances = self.snapshot.search(query, self._k, only=self.selection, without=self._leaving(number))
+        count, seen = len(self.selection), exact_scan(self.snapshot.store, self.selection.rows)
+        return Traced(
+            rows[rows >= 0], distances[rows >= 0], [Attempt(None, seen, distances[:0], count, count, SETTLED)]
+        )
+
+    def candidates(self, plan: Plan, query: Array, number: int, rows: Array) -> Array:
+        """Which of up to k rows a scan or probe looks at. With no other row allowed, it returns just those."""
+        flags = np.zeros(self.snapshot.rows, bool)
+        flags[rows] = True
+        request = plan.request.replace(allowed=bitmap(flags), tail_size=0, share=0)
+        return np.isin(rows, self._call(plan, request, query, number)[0])
