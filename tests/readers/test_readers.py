@@ -79,7 +79,7 @@ def test_hdf5_gives_every_part(tmp_path, compression, distance, metric):
 
 def test_hdf5_without_train_lists_what_it_has(tmp_path):
     with h5py.File(tmp_path / "v.h5", "w") as file:
-        file["embeddings"] = VECTORS
+        file["embeddings"] = file["others"] = VECTORS
     with pytest.raises(InputError, match="embeddings"):
         read(tmp_path / "v.h5")
 

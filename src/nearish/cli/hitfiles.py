@@ -1,55 +1,128 @@
-"""Search results as files: a row for each hit, or in .npy a row of ids for each query."""
+"""Tables as files, and search results: a row for each hit, or a row of ids for each query."""
 
-import csv
+import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from nearish import Hits
 from nearish.cli.output import to_json
 from nearish.errors import InputError
+from nearish.memory import Array
+from nearish.storage import disk
+
+ROWS = 65_536  # written at a time
+FORMULA = r"^(\s*[-=+@]|[\t\r])"  # what a spreadsheet would run
 
 
 def cell(value: Any) -> str:
-    return "" if value is None else to_json(value) if isinstance(value, list | bool) else str(value)
+    return "" if value is None else to_json(value) if isinstance(value, list | dict | bool) else str(value)
 
 
-def _records(table: Any) -> Iterator[dict[str, Any]]:
-    for batch in table.to_batches(10_000):
-        yield from batch.to_pylist()
+def _for_spreadsheets(column: Any) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind) or kind == pa.bool_():
+        return column
+    if kind not in (pa.string(), pa.large_string()):
+        column = pa.array([None if value is None else cell(value) for value in column.to_pylist()], pa.string())
+    return pc.replace_substring_regex(column, FORMULA, r"'\1")
 
 
-def _csv(hits: Hits, table: Any, path: Path) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(table.column_names)
-        writer.writerows(map(cell, record.values()) for record in _records(table))
+def _csv(table: Any, file: BinaryIO) -> None:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    names = _for_spreadsheets(pa.array(table.column_names, pa.string())).to_pylist()
+    for start in range(0, max(1, len(table)), ROWS):
+        rows = pa.table(list(map(_for_spreadsheets, table.slice(start, ROWS).columns)), names=names)
+        csv.write_csv(rows, file, csv.WriteOptions(include_header=not start))
 
 
-def _json_lines(hits: Hits, table: Any, path: Path) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.writelines(f"{to_json(record)}\n" for record in _records(table))
+def _as_json(column: Any) -> Any:
+    """Each value as JSON text. Python spells only those that Arrow's own spelling would get wrong."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if pa.types.is_floating(kind):
+        words = pc.if_else(pc.is_finite(column), column, None).cast(pa.string())
+    elif pa.types.is_integer(kind) or kind == pa.bool_():
+        words = column.cast(pa.string())
+    elif kind in (pa.string(), pa.large_string()):
+        column = column.cast(pa.string())
+        words = pc.binary_join_element_wise('"', column, '"', "")
+        special = pc.match_substring_regex(column, r"[^ !#-\[\]-~]").fill_null(False)
+        escaped = pa.array(map(to_json, column.filter(special).to_pylist()), pa.string())
+        words = pc.replace_with_mask(words, special, escaped)
+    else:
+        words = pa.array(map(to_json, column.to_pylist()), pa.string())
+    return words.fill_null("null")
 
 
-def _parquet(hits: Hits, table: Any, path: Path) -> None:
+def json_rows(table: Any, ending: str = "\n") -> Iterator[memoryview]:
+    """The rows as JSON objects in ASCII, each followed by `ending`, many at a time."""
+    import pyarrow.compute as pc
+
+    for batch in filter(len, table.to_batches(ROWS // 8)):
+        parts = []
+        for name, column in zip(batch.schema.names, batch.columns, strict=True):
+            parts += [f"{', ' if parts else '{'}{to_json(name)}: ", _as_json(column)]
+        lines = pc.binary_join_element_wise(*parts, "}" + ending, "")
+        yield memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
+
+
+def _json_lines(table: Any, file: BinaryIO) -> None:
+    file.writelines(json_rows(table))
+
+
+def _parquet(table: Any, file: BinaryIO) -> None:
     from pyarrow import parquet
 
-    parquet.write_table(table, path)
+    parquet.write_table(table, file)
 
 
-def _npy(hits: Hits, table: Any, path: Path) -> None:
-    if len({len(row) for row in hits.ids}) > 1:
-        raise InputError("the queries have different numbers of hits, which .npy cannot hold; write .parquet or .csv")
-    ids = np.asarray(hits.ids)
-    with path.open("wb") as file:
-        np.save(file, ids.astype(str) if ids.dtype == object else ids, allow_pickle=False)
+def _npy(ids: Array, file: BinaryIO) -> None:
+    np.save(file, ids.astype(str) if ids.dtype == object else ids, allow_pickle=False)
 
 
-WRITERS: dict[str, Callable[[Hits, Any, Path], None]] = {
-    ".csv": _csv,
-    ".jsonl": _json_lines,
-    ".parquet": _parquet,
-    ".npy": _npy,
-}
+def _ivecs(ids: Array, file: BinaryIO) -> None:
+    if ids.size and (ids.dtype == object or (ids.astype(np.int32) != ids).any()):
+        raise InputError(".ivecs holds only ids that are 32-bit integers; write .npy, .parquet or .csv")
+    file.write(np.insert(ids.astype("<i4"), 0, ids.shape[1], axis=1).tobytes())
+
+
+TABLE_WRITERS: dict[str, Callable[[Any, BinaryIO], None]] = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}
+ID_WRITERS: dict[str, Callable[[Array, BinaryIO], None]] = {".npy": _npy, ".ivecs": _ivecs}
+WRITERS = (*TABLE_WRITERS, *ID_WRITERS)
+
+
+@contextlib.contextmanager
+def _whole_or_not_at_all(path: Path) -> Iterator[BinaryIO]:
+    path = disk.resolve(path)
+    disk.refuse_special(path)
+    with disk.explained("write", path), disk.replacing(path, like=path) as file:
+        yield file
+
+
+def write_table(table: Any, path: Path) -> None:
+    """Writes an Arrow table in the format that the name ends in: one of `TABLE_WRITERS`."""
+    if (writer := TABLE_WRITERS.get(path.suffix.lower())) is None:
+        raise InputError(f"cannot tell the format of {path}: the name must end in {', '.join(TABLE_WRITERS)}")
+    with _whole_or_not_at_all(path) as file:
+        writer(table, file)
+
+
+def write_hits(hits: Hits, path: Path) -> None:
+    """Writes the hits of a batch of queries in any format of `WRITERS`."""
+    if (writer := ID_WRITERS.get(path.suffix.lower())) is None:
+        write_table(hits.to_arrow(), path)
+        return
+    if isinstance(hits.ids, list) and len(set(map(len, hits.ids))) > 1:
+        raise InputError(f"the queries have different numbers of hits, which {path.suffix} cannot hold; write .parquet")
+    with _whole_or_not_at_all(path) as file:
+        writer(np.atleast_2d(hits.ids), file)

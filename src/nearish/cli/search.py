@@ -7,7 +7,7 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.hitfiles import WRITERS, cell
+from nearish.cli.hitfiles import WRITERS, cell, write_hits
 from nearish.cli.options import AsJson, IndexFile, K, Threads, Where, check_output, parsed_filter
 from nearish.cli.sidefiles import typed_ids
 from nearish.memory import Array
@@ -62,7 +62,7 @@ def search(
         table = hits.to_arrow()
 
     if hit_file:
-        WRITERS[hit_file.suffix.lower()](hits, table, hit_file)
+        write_hits(hits, hit_file)
         sentence = f"Wrote {output.counted(len(table), 'hit')} to {hit_file}."
         output.result(as_json, {"path": hit_file, "queries": len(hits.ids), "hits": len(table)}, sentence)
     elif as_json:

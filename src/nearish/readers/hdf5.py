@@ -1,14 +1,18 @@
 """HDF5 files laid out as ann-benchmarks and VIBE do: `train`, `learn`, `test`, `neighbors` and `distance`."""
 
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nearish.errors import InputError
 from nearish.extras import require
 from nearish.memory import Array
-from nearish.readers.source import Source, matrix
+from nearish.readers.arrays import Part, Region, Stored, chosen
+from nearish.readers.request import Request, reading
+from nearish.readers.source import matrix_shape
 
 METRICS = {
     "angular": "cosine",
@@ -18,26 +22,57 @@ METRICS = {
     "dot": "dot",
     "ip": "dot",
 }
+FACTS = {"queries": "learn", "test": "test", "neighbors": "neighbors"}
 
 
-def read(path: Path) -> Source:
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     h5py = require("h5py", extra="hdf5", purpose=f"reading {path}")
-    with h5py.File(path, "r") as file:
-        vectors, queries, test, neighbors = (
-            _matrix(path, dataset) if isinstance(dataset, h5py.Dataset) else None
-            for dataset in map(file.get, ("train", "learn", "test", "neighbors"))
-        )
-        if vectors is None:
-            raise InputError(f"{path} has no dataset named 'train' to take vectors from; it holds {list(file)}")
+    with reading(path, KeyError, RuntimeError), h5py.File(path, "r") as file:
+        yield file
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """An array that only the library can read: it is chunked, compressed or text."""
+
+    path: Path
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def whole(self) -> Array:
+        with _opened(self.path) as file:
+            return np.asarray(file[self.name][()], self.dtype)
+
+    def blocks(self, rows: int) -> Iterator[Array]:
+        with _opened(self.path) as file:
+            dataset = file[self.name]
+            if dataset.chunks and dataset.chunks[0] < rows:
+                rows -= rows % dataset.chunks[0]  # or a chunk would be decompressed twice
+            for start in range(0, len(dataset), rows):
+                yield dataset[start : start + rows]
+
+
+def _array(path: Path, dataset: Any) -> Stored:
+    offset, shape = dataset.id.get_offset(), dataset.shape or ()
+    if offset is not None and dataset.dtype.kind in "iuf":
+        return Region(path, offset, shape, dataset.dtype)
+    return Dataset(path, dataset.name, shape, np.dtype("S") if dataset.dtype == object else dataset.dtype)
+
+
+def read(path: Path, request: Request) -> Part:
+    with _opened(path) as file:
+        names: list[str] = []
+        file.visit(names.append)
+        arrays = {name: _array(path, file[name]) for name in names if hasattr(file[name], "shape")}
         distance = file.attrs.get("distance")
-    metric = METRICS.get(distance.decode(errors="replace") if isinstance(distance, bytes) else str(distance))
-    return Source(vectors, metric=metric, queries=queries, test=test, neighbors=neighbors)
-
-
-def _matrix(path: Path, dataset: Any) -> Array:
-    offset = dataset.id.get_offset()  # None if the dataset is chunked or compressed
-    if offset is not None and dataset.ndim == 2 and dataset.dtype.kind in "iuf":
-        values: Array = np.memmap(dataset.file.filename, dataset.dtype, "r", offset, dataset.shape)
-    else:
-        values = np.asarray(dataset[()])
-    return matrix(values, f"{dataset.name[1:]!r} in {path}")
+    distance = distance.decode(errors="replace") if isinstance(distance, bytes) else str(distance)
+    facts: dict[str, Any] = {"metric": METRICS.get(distance)}
+    if "train" in arrays and request.vector in (None, "train"):
+        request = replace(request, vector="train")
+        for fact, name in FACTS.items():
+            if name in arrays:
+                matrix_shape(arrays[name].shape, arrays[name].dtype, f"{name!r} in {path}")
+                facts[fact] = np.atleast_2d(arrays.pop(name).whole())
+    return replace(chosen(path, arrays, request), facts=facts)

@@ -1,0 +1,180 @@
+"""The source that sheets make: a vector, an id and attributes from each row."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearish.errors import InputError
+from nearish.memory import Array
+from nearish.readers import cells
+from nearish.readers.column_types import Types
+from nearish.readers.layout import layout_of
+from nearish.readers.request import Request, named
+from nearish.readers.sheets import Piece, Sheet, in_threads, is_text
+from nearish.readers.source import BATCH_BYTES, Batch, Stream, checked_dim, stacked
+
+MOST_COMPRESSION = 8  # a header's count is believed, in allocating, up to this many times the file's size
+
+
+class Rows(NamedTuple):
+    vectors: Array
+    labels: Piece  # the id and the attributes, not yet in their final types
+
+
+class RecordSource(Stream):
+    def __init__(self, sheets: Sequence[Sheet], request: Request, files: Sequence[Path] = ()) -> None:
+        self._sheets, self._request, self.files = sheets, request, tuple(files)
+        sheet = next((sheet for sheet in sheets if len(sheet.sample().table)), sheets[0])
+        self._layout = layout_of(sheet, sheet.sample().table, request)
+        self.dim = checked_dim(len(self._layout.vector) if self._layout.wide else self._length(sheet), sheet.name)
+        counts = [sheet.count for sheet in sheets if sheet.count is not None]
+        self._claimed = sum(counts)
+        self.count = self._claimed if len(counts) == len(sheets) and not request.skip_null else None
+        self._types: Types | None = None
+
+    def _length(self, sheet: Sheet) -> int:
+        """The usual length among the first vectors, so that the odd one is blamed even if it comes first."""
+        (name,), sample = self._layout.vector, sheet.sample()
+        if pa.types.is_fixed_size_list(kind := cells.plain(sample.table[name]).type):
+            return int(kind.list_size)
+        pieces: Iterator[Piece] = iter([sample])
+        if cells.is_missing(sample, [name]).all():
+            pieces = (piece for each in self._sheets for piece in each.pieces([name]))
+        for piece in pieces:
+            if len((piece := self._present(piece)).table):
+                lengths = np.asarray(pc.list_value_length(cells.as_lists(piece, name)))
+                values, first, counts = np.unique(lengths, return_index=True, return_counts=True)
+                return int(values[np.lexsort((first, -counts))[0]])
+        raise InputError(f"{sheet.name} holds no vectors in its column {name!r}")
+
+    def _present(self, piece: Piece) -> Piece:
+        """The rows that have a vector."""
+        missing = cells.is_missing(piece, self._layout.vector)
+        if not missing.any():
+            return piece
+        if not self._request.skip_null:
+            raise piece.fault(
+                missing.argmax(), "the vector is null or missing; skip_null (--skip-null) skips such rows"
+            )
+        kept = np.flatnonzero(~missing)
+        columns = [cells.plain(column).take(kept) for column in piece.table.columns]
+        fields = [field.with_type(each.type) for field, each in zip(piece.table.schema, columns, strict=True)]
+        return Piece(pa.table(columns, schema=pa.schema(fields)), lambda row: piece.place(int(kept[row])))
+
+    def _labels(self, piece: Piece) -> Piece:
+        return piece._replace(table=piece.table.select(self._layout.labels(piece.table.column_names)))
+
+    def _checked(self, piece: Piece) -> Rows:
+        piece, layout = self._present(piece), self._layout
+        if not len(piece.table):
+            return Rows(np.empty((0, self.dim), np.float32), self._labels(piece))
+        if layout.wide:
+            vectors = cells.from_columns(piece, layout.vector)
+        else:
+            vectors = cells.from_lists(piece, layout.vector[0], self.dim)
+        if not (finite := np.isfinite(vectors)).all():
+            row, at = divmod(int(finite.argmin()), self.dim)
+            what = f"the column {layout.vector[at]!r}" if layout.wide else f"value {at} of the vector"
+            raise piece.fault(row, f"{what} is null, NaN, infinite or beyond float32; correct it or drop the row")
+        if layout.id is not None and (missing := _no_id(piece, layout.id)) >= 0:
+            raise piece.fault(missing, f"the id ({layout.id!r}) is null or missing; give every item an id")
+        return Rows(vectors, self._labels(piece))
+
+    def _pieces(self, with_vectors: bool = True) -> Iterator[Piece]:
+        layout = self._layout
+        for sheet in self._sheets:
+            names = None
+            if layout.columns is not None or not (with_vectors or sheet.ragged):
+                wanted = layout.labels(sheet.names()) if layout.columns is None else [layout.id, *layout.columns]
+                names = {name for name in wanted if name is not None}.union(layout.vector if with_vectors else ())
+            if names is None or names:
+                yield from sheet.pieces(names, layout.vector if layout.wide and with_vectors else ())
+
+    def _rows(self) -> Iterator[Rows]:
+        return in_threads(self._checked, self._pieces())
+
+    def _settled(self, labels: Iterator[Piece]) -> Types:
+        types = Types(self._request.text, self._layout.id)
+        for sheet in self._sheets:
+            if sheet.schema is not None:
+                types.see(self._labels(Piece(sheet.schema.empty_table(), lambda _, name=sheet.name: name)))
+        for piece in labels:
+            types.see(piece)
+        for name in self._layout.columns or ():
+            if name not in types.found:
+                named(name, [], f"{self._sheets[0].name}, in any row,")
+        return types
+
+    def _stream(self) -> Iterator[Batch]:
+        if self._types is None:  # text has no schema, and its last line can change a column's type
+            pieces: Iterator[Piece] = iter(())
+            if any(sheet.schema is None for sheet in self._sheets):
+                skips = self._request.skip_null
+                pieces = map(self._present, self._pieces()) if skips else self._pieces(with_vectors=False)
+            self._types = self._settled(map(self._labels, pieces))
+        held: list[Rows] = []
+        size = 0
+        for rows in self._rows():
+            held.append(rows)
+            size += rows.vectors.nbytes + rows.labels.table.nbytes
+            if size >= BATCH_BYTES:
+                yield self._merged(held, self._types)
+                held, size = [], 0
+        if any(len(rows.vectors) for rows in held):
+            yield self._merged(held, self._types)
+
+    def _merged(self, held: list[Rows], types: Types) -> Batch:
+        vectors = np.concatenate([rows.vectors for rows in held])
+        return self._batch(vectors, types.joined(rows.labels.table for rows in held))
+
+    def _collect(self) -> Batch:
+        labels: list[Piece] = []
+
+        def blocks() -> Iterator[Array]:
+            for vectors, piece in self._rows():
+                labels.append(piece.detached())
+                yield vectors
+
+        believed = sum(path.stat().st_size for path in self.files) * MOST_COMPRESSION // (4 * self.dim)
+        vectors = stacked(blocks(), self.dim, np.float32, min(self._claimed, believed) if self.files else self._claimed)
+        return self._batch(vectors, self._settled(iter(labels)).joined(piece.table for piece in labels))
+
+    def _batch(self, vectors: Array, labels: pa.Table) -> Batch:
+        name, ids = self._layout.id, None
+        if name is not None:
+            ids = _as_ids(labels[name], name) if len(vectors) else np.empty(0, np.int64)
+            labels = labels.drop_columns([name] if name in labels.column_names else [])
+        return Batch(vectors, ids, labels if labels.num_columns else None)
+
+
+def _no_id(piece: Piece, name: str) -> int:
+    """The first row with no id, or -1."""
+    if name not in piece.table.column_names:
+        return 0
+    return int(pc.index(column.is_null(), True).as_py()) if (column := piece.table[name]).null_count else -1
+
+
+def _as_ids(column: pa.ChunkedArray, name: str) -> Array:
+    if isinstance(column.type, pa.UuidType):
+        return np.array([str(each) for each in column.to_pylist()], object)
+    values = cells.plain(column)
+    try:
+        return np.asarray(values if is_text(values.type) else _whole_numbers(values))
+    except pa.ArrowException as error:
+        raise InputError(
+            f"the column {name!r} holds {values.type}, and ids are 64-bit integers or strings ({error}); "
+            "name another with id= (--id), or none with id=False (--no-id)"
+        ) from error
+
+
+def _whole_numbers(values: pa.Array) -> pa.Array:
+    if pa.types.is_temporal(values.type) or pa.types.is_boolean(values.type):
+        raise pa.ArrowInvalid("these are neither")
+    whole = values.cast(pa.int64())
+    if pa.types.is_floating(values.type):
+        whole.cast(values.type)  # fails past the integers that a float holds exactly
+    return whole

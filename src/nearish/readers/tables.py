@@ -1,0 +1,63 @@
+"""The formats with rows and columns, and plain tables in them: edges, attributes."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from nearish.readers import arrow, delimited, json_lines, words
+from nearish.readers.column_types import POINT, Types
+from nearish.readers.folders import File, files_of
+from nearish.readers.formats import SHEETS
+from nearish.readers.request import Request
+from nearish.readers.sheets import Piece, Sheet
+
+OPENERS: dict[str, Callable[[Path, Request], Sheet]] = {
+    "Parquet": arrow.Parquet,
+    "Arrow": arrow.Ipc,
+    "CSV": delimited.Delimited,
+    "JSON Lines": json_lines.JsonLines,
+    "text": words.words_or_delimited,
+}
+
+
+class Partition(Sheet):
+    """A sheet with the columns that its folders' names stand for."""
+
+    def __init__(self, sheet: Sheet, values: dict[str, str | None]) -> None:
+        self._sheet, self._values = sheet, values
+        self.name, self.count, self.key = sheet.name, sheet.count, sheet.key
+        self.headed, self.ragged = sheet.headed, sheet.ragged
+
+    def _extended(self, piece: Piece) -> Piece:
+        table = piece.table
+        for name, value in self._values.items():
+            if name not in table.column_names:
+                column = pa.repeat(pa.scalar(value, pa.string()), len(table))
+                table = table.append_column(pa.field(name, pa.string(), metadata=POINT), column)
+        return piece._replace(table=table)
+
+    def sample(self) -> Piece:
+        return self._extended(self._sheet.sample())
+
+    def pieces(self, names: Collection[str] | None, numbers: Collection[str] = ()) -> Iterator[Piece]:
+        return map(self._extended, self._sheet.pieces(names, numbers))
+
+
+def sheet_of(file: File, request: Request, opener: str | None = None) -> Sheet:
+    sheet = OPENERS[opener or SHEETS[file.ending]](file.path, request)
+    return Partition(sheet, file.partition) if file.partition else sheet
+
+
+def read_table(path: str | os.PathLike[str], text: Collection[str] = (), encoding: str | None = None) -> pa.Table:
+    """A table with no vectors, from a file or a folder. The columns in `text` stay as they were written."""
+    request, types, tables = Request(text=text, encoding=encoding), Types(text), []
+    for file in files_of(path, SHEETS, "table"):
+        sheet = sheet_of(file, request, "CSV" if SHEETS[file.ending] == "text" else None)
+        sample = sheet.sample()
+        types.see(sample._replace(table=sample.table.slice(0, 0)))  # a file with no rows still has columns
+        for piece in sheet.pieces(None):
+            types.see(piece)
+            tables.append(piece.table)
+    return types.joined(tables)
