@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nearish.engine.given import borrowed, with_edges
 from nearish.engine.topology import Walked, adjacency, closed_up, edge_distances, reachable
 from nearish.errors import InputError, UnknownIdError
 from nearish.jobs import Job
+from nearish.kinds.base import within
 from nearish.memory import Array
 from nearish.state import State
 
@@ -79,17 +80,26 @@ class Graph:
         """For each node, whether it has an adjacency list."""
         return _frozen(self.targets[:, 0] >= 0)
 
-    def distances(self, threads: int | None = None) -> Array:
-        """The length of each edge by the index's metric, shaped like `targets`, with NaN in empty slots."""
-        rows = self.targets if len(self) == self._store.count else np.append(self._rows, np.int32(-1))[self.targets]
-        return edge_distances(self._store, self._rows, rows, Job(self._threads if threads is None else threads))
+    def _checked(self, nodes: Any, name: str) -> Array:
+        numbers = np.atleast_1d(nodes)
+        if numbers.ndim > 1 or (numbers.size and not (numbers.dtype.kind in "iu" and within(numbers, 0, len(self)))):
+            raise InputError(f"{name} takes node numbers from 0 to {len(self) - 1}, not ids; got {nodes!r:.80}")
+        return numbers.astype(np.int64)
 
-    def reachable(self, start: int | None = None) -> Array:
-        """For each node, whether edges lead to it (or to its stand-in) from the node `start`, or the graph's own."""
-        start = self.start if start is None else start
-        if not (isinstance(start, int | np.integer) and 0 <= start < len(self)):
-            raise InputError(f"start must be the number of a node, from 0 to {len(self) - 1}; got {start!r:.80}")
-        reached: Array = reachable(self.targets, self.stand_ins[[start]])[self.stand_ins]
+    def distances(self, nodes: Any = None, *, threads: int | None = None) -> Array:
+        """The length of each edge of these nodes (by default, all), laid out like `targets`. Empty slots are NaN."""
+        some = slice(None) if nodes is None else self._checked(nodes, "distances")
+        targets = self.targets[some]
+        if len(self) < self._store.count:
+            targets = np.append(self._rows, np.int32(-1))[targets]
+        return edge_distances(self._store, self._rows[some], targets, Job(self._threads if threads is None else threads))
+
+    def reachable(self, start: Any = None) -> Array:
+        """For each node, whether edges lead to it (or to its stand-in) from the nodes `start`, or the graph's own."""
+        if start is None and self.start is None:
+            raise InputError("this graph has no single start; give the number of a node to start from")
+        starts = self._checked(self.start if start is None else start, "reachable")
+        reached: Array = reachable(self.targets, self.stand_ins[starts])[self.stand_ins]
         return reached
 
     def edges(self) -> "pa.Table":

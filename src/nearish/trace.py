@@ -54,7 +54,7 @@ class Trace:
             "steps": [step._asdict() for step in self.steps],
             "path": self.path.tolist(),
             "path_distances": self.path_distances.tolist(),
-            "missed": self.missed and [miss._asdict() for miss in self.missed],
+            "missed": None if self.missed is None else [miss._asdict() for miss in self.missed],
         }
 
     def __repr__(self) -> str:
