@@ -8,14 +8,28 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.options import AsJson, K, Kinds, Metric, VectorFile, check_output, known_kinds, metric_of
+from nearish.cli.options import (
+    AsJson,
+    Encoding,
+    IdColumn,
+    K,
+    Kinds,
+    Metric,
+    NoId,
+    SkipNull,
+    VectorColumn,
+    VectorFile,
+    check_output,
+    known_kinds,
+    metric_of,
+    source_of,
+)
 from nearish.cli.search import read_queries
 from nearish.jobs import Job
 from nearish.lab import bench as lab
 from nearish.lab import plots
 from nearish.lab.timing import MODES
 from nearish.progress import bars
-from nearish.readers import read
 
 SCALING_RECALL = 0.95
 
@@ -31,14 +45,20 @@ def bench(
     scaling: Annotated[bool, typer.Option("--scaling", help="Time a query against the count instead.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the curves: .png, .svg or .pdf.")] = None,
     as_json: AsJson = False,
+    vector: VectorColumn = None,
+    id: IdColumn = None,
+    no_id: NoId = False,
+    skip_null: SkipNull = False,
+    encoding: Encoding = None,
 ) -> None:
     """Compare the kinds on your own vectors: speed at each recall, build time and size."""
     chosen = known_kinds(kinds) or (["auto"] if scaling else list(nearish.KINDS))
     if plot:
         check_output(plot, "--plot", vectors, queries, endings=plots.FORMATS)
     figure = plots.new_figure() if plot else None  # a missing Matplotlib is reported before the work
-    source = read(vectors)
-    workload = lab.Workload.of(source, metric_of(source, metric), read_queries(queries) if queries else None)
+    source = source_of(vectors, vector, id, no_id, skip_null=skip_null, encoding=encoding)
+    asked = read_queries(queries, vector, encoding) if queries else None
+    workload = lab.Workload.of(source, metric_of(source, metric), asked)
     count, dim = workload.vectors.shape
     title = output.printable(f"{vectors.name}: {count:,} × {dim}, {workload.metric}, {len(workload.queries):,} queries")
     facts = {"count": count, "dim": dim, "metric": workload.metric, "queries": len(workload.queries), "k": k}

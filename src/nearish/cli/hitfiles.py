@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from nearish import Hits
 from nearish.cli.output import to_json
 from nearish.errors import InputError
 from nearish.memory import Array
@@ -117,12 +116,9 @@ def write_table(table: Any, path: Path) -> None:
         writer(table, file)
 
 
-def write_hits(hits: Hits, path: Path) -> None:
-    """Writes the hits of a batch of queries in any format of `WRITERS`."""
-    if (writer := ID_WRITERS.get(path.suffix.lower())) is None:
-        write_table(hits.to_arrow(), path)
-        return
-    if isinstance(hits.ids, list) and len(set(map(len, hits.ids))) > 1:
+def write_ids(ids: Array | list[Array], path: Path) -> None:
+    """Writes a row of ids for each query, in the format that the name ends in: one of `ID_WRITERS`."""
+    if isinstance(ids, list) and len(set(map(len, ids))) > 1:
         raise InputError(f"the queries have different numbers of hits, which {path.suffix} cannot hold; write .parquet")
     with _whole_or_not_at_all(path) as file:
-        writer(np.atleast_2d(hits.ids), file)
+        ID_WRITERS[path.suffix.lower()](np.atleast_2d(ids), file)

@@ -9,10 +9,12 @@ import typer
 
 import nearish
 from nearish.errors import FileError
-from nearish.readers import Source
+from nearish.readers import FORMATS, Source, read
 
 IndexFile = Annotated[Path, typer.Argument(metavar="INDEX", help="An index file.")]
-VectorFile = Annotated[Path, typer.Argument(metavar="VECTORS", help="A .npy matrix, or ann-benchmarks HDF5.")]
+VectorFile = Annotated[
+    Path, typer.Argument(metavar="VECTORS", help="A file or folder: .npy, Parquet, CSV, JSON Lines and more.")
+]
 IdFile = Annotated[Path | None, typer.Option("--ids", metavar="FILE", help="Ids: .npy, or text with one a line.")]
 AttributeFile = Annotated[
     Path | None,
@@ -28,6 +30,51 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Kinds = Annotated[
     list[str] | None, typer.Option("--kinds", "--kind", metavar="KINDS", help="Kinds of index, separated by commas.")
 ]
+
+
+def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the file")
+
+
+VectorColumn = Annotated[
+    str | None, _reading("--vector", metavar="COLUMN", help="The column or array of vectors; or x,y,z; or 'dim_*'.")
+]
+IdColumn = Annotated[str | None, _reading("--id", metavar="COLUMN", help="The ids. Default: a column called id.")]
+NoId = Annotated[bool, _reading("--no-id", help="Take no ids from the file.")]
+Columns = Annotated[
+    str | None, _reading("--columns", metavar="A,B", help="The attributes to keep. Default: all the other columns.")
+]
+TextColumns = Annotated[str | None, _reading("--text", metavar="A,B", help="Columns to keep as text, as written.")]
+SkipNull = Annotated[bool, _reading("--skip-null", help="Pass over rows that have no vector.")]
+Encoding = Annotated[str | None, _reading("--encoding", metavar="NAME", help="Of text that is not Unicode: cp1252.")]
+
+
+def names_in(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def source_of(
+    path: Path,
+    vector: str | None = None,
+    id: str | None = None,
+    no_id: bool = False,
+    columns: str | None = "",
+    skip_null: bool = False,
+    encoding: str | None = None,
+    text: Collection[str] = (),
+) -> Source:
+    """`nearish.read`, from the options' values. Unless `columns` is given, it takes no attributes."""
+    if no_id and id is not None:
+        raise typer.BadParameter("give only one of --id and --no-id")
+    return read(
+        path,
+        names_in(vector) if vector and "," in vector else vector,
+        False if no_id else id,
+        None if columns is None else names_in(columns),
+        skip_null,
+        text=text,
+        encoding=encoding,
+    )
 
 
 def known_kinds(given: list[str] | None, option: str = "--kinds") -> list[str]:
@@ -67,6 +114,9 @@ def check_output(path: Path, option: str, *inputs: Path | None, endings: Collect
     """Refuses, before any work is done, a path that is an input or that cannot be written."""
     if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
         raise typer.BadParameter(f"{str(path)!r} is also an input; name another file", param_hint=option)
+    folders = [each.resolve() for each in inputs if each and each.is_dir()]
+    if path.suffix.lower() in FORMATS and any(map(path.resolve().is_relative_to, folders)):
+        raise typer.BadParameter(f"{str(path)!r} is inside a folder of input; name another place", param_hint=option)
     if endings is not None and path.suffix.lower() not in endings:
         raise typer.BadParameter(f"the name must end in one of {', '.join(endings)}", param_hint=option)
     if path.is_dir():

@@ -1,5 +1,6 @@
 """`nearish search`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,24 +8,53 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.hitfiles import WRITERS, cell, write_hits
-from nearish.cli.options import AsJson, IndexFile, K, Threads, Where, check_output, parsed_filter
+from nearish.cli.hitfiles import ID_WRITERS, WRITERS, cell, json_rows, write_ids, write_table
+from nearish.cli.options import (
+    AsJson,
+    Encoding,
+    IdColumn,
+    IndexFile,
+    K,
+    NoId,
+    SkipNull,
+    Threads,
+    VectorColumn,
+    Where,
+    check_output,
+    parsed_filter,
+    source_of,
+)
 from nearish.cli.sidefiles import typed_ids
+from nearish.errors import InputError
 from nearish.memory import Array
-from nearish.readers import read
+from nearish.readers import Source
 
 SHOWN = 1000  # the most hits in a table for people
 
 
-def read_queries(path: Path) -> Array:
-    source = read(path)
+def query_source(path: Path, vector: str | None = None, encoding: str | None = None) -> Source:
+    """Queries that accompany a file of items. They need that file's `--vector` only if they have several columns."""
+    try:
+        return source_of(path, encoding=encoding)
+    except InputError:
+        if vector is None:
+            raise
+    return source_of(path, vector, encoding=encoding)
+
+
+def queries_of(source: Source) -> Array:
     return source.vectors if source.test is None else source.test
+
+
+def read_queries(path: Path, vector: str | None = None, encoding: str | None = None) -> Array:
+    return queries_of(query_source(path, vector, encoding))
 
 
 def search(
     path: IndexFile,
     queries: Annotated[
-        Path | None, typer.Argument(metavar="QUERIES", help="A .npy vector or matrix, or HDF5 with `test`.")
+        Path | None,
+        typer.Argument(metavar="QUERIES", help="A file or folder of vectors, in any format that `build` takes."),
     ] = None,
     like: Annotated[list[str] | None, typer.Option(metavar="ID", help="Search by a stored item. Repeatable.")] = None,
     k: K = 10,
@@ -39,6 +69,11 @@ def search(
     ] = None,
     threads: Threads = None,
     as_json: AsJson = False,
+    vector: VectorColumn = None,
+    id: IdColumn = None,
+    no_id: NoId = False,
+    skip_null: SkipNull = False,
+    encoding: Encoding = None,
 ) -> None:
     """Find the nearest items to each query, or to a stored item."""
     if (queries is None) == (not like):
@@ -54,21 +89,46 @@ def search(
         "where": parsed_filter(where),
         "threads": threads,
     }
+    labels = None
     with nearish.open(path) as index:
         if queries:
-            hits = index.search(read_queries(queries), k, **settings)
+            source = source_of(queries, vector, id, no_id, skip_null=skip_null, encoding=encoding)
+            hits = index.search(queries_of(source), k, **settings)
+            labels = source.ids if source.test is None else None
         else:
             hits = index.similar(typed_ids(like or [], index), k, **settings)
-        table = hits.to_arrow()
 
-    if hit_file:
-        write_hits(hits, hit_file)
-        sentence = f"Wrote {output.counted(len(table), 'hit')} to {hit_file}."
-        output.result(as_json, {"path": hit_file, "queries": len(hits.ids), "hits": len(table)}, sentence)
-    elif as_json:
-        output.say(output.to_json(table.to_pylist()))
-    else:
-        _print_hits(table, like)
+        if hit_file:
+            if hit_file.suffix.lower() in ID_WRITERS:
+                write_ids(hits.ids, hit_file)
+            else:
+                write_table(_table(hits, labels), hit_file)
+            count = sum(map(len, hits.ids)) if isinstance(hits.ids, list) else hits.ids.size
+            sentence = f"Wrote {output.counted(count, 'hit')} to {hit_file}."
+            output.result(as_json, {"path": hit_file, "queries": len(hits.ids), "hits": count}, sentence)
+        elif as_json:
+            _print_json(_table(hits, labels))
+        else:
+            _print_hits(_table(hits, labels), like)
+
+
+def _table(hits: nearish.Hits, labels: Array | None) -> Any:
+    """The hits, each with its query's id if the queries have ids."""
+    import pyarrow as pa
+
+    table, name = hits.to_arrow(), "query_id"
+    if labels is None:
+        return table
+    while name in table.column_names:
+        name += "_"
+    return table.add_column(1, name, pa.array(labels).take(table["query"]))
+
+
+def _print_json(table: Any) -> None:
+    sys.stdout.write("[")
+    for at, rows in enumerate(json_rows(table, ",")):
+        sys.stdout.write("," * bool(at) + str(rows[:-1], "ascii"))
+    output.say("]")
 
 
 def _print_hits(table: Any, like: list[str] | None) -> None:

@@ -1,7 +1,7 @@
 """Ids and attributes from the files that accompany a vector file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,6 @@ from nearish.errors import FileError, InputError
 from nearish.readers import npy
 
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")  # as Python writes one, so that 007 stays text
-NOT_A_QUANTITY = r"^\s*(\+\d|-?0[\dxX]|-?\d{19,}\s*$)"  # postcodes, telephone and serial numbers
-
-
-def _require(path: Path) -> None:
-    if not path.exists():
-        raise FileError(f"{path} does not exist")
 
 
 def _is_integer(text: str) -> bool:
@@ -36,7 +30,8 @@ def typed_ids(texts: Sequence[str], index: Index | None) -> list[int] | list[str
 
 
 def read_ids(path: Path, index: Index | None = None) -> Any:
-    _require(path)
+    if not path.exists():
+        raise FileError(f"{path} does not exist")
     if path.suffix.lower() == ".npy":
         return npy.load(path)
     try:
@@ -49,37 +44,12 @@ def read_ids(path: Path, index: Index | None = None) -> Any:
     return typed_ids(lines, index)
 
 
-def _read_csv(path: Path, index: Index | None) -> Any:
-    """Arrow guesses the types, except where the index holds text or a guess would change what was written."""
-    import pyarrow as pa
-    from pyarrow import compute, csv
-
-    def read(text_columns: Sequence[str]) -> Any:
-        types = dict.fromkeys(text_columns, pa.string())
-        convert = csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
-        return csv.read_csv(path, parse_options=csv.ParseOptions(newlines_in_values=True), convert_options=convert)
-
-    guessed = read(())
-    written = read(guessed.column_names)
-    schema = () if index is None else index.items([]).schema
-    text = {field.name for field in schema if field.type in (pa.string(), pa.large_string())}
-    columns = [
-        words if name in text or compute.any(compute.match_substring_regex(words, NOT_A_QUANTITY)).as_py() else guess
-        for name, guess, words in zip(guessed.column_names, guessed.columns, written.columns, strict=True)
-    ]
-    return pa.table(columns, names=guessed.column_names)
+def text_columns(index: Index) -> set[str]:
+    """The attributes that the index holds as text, which a file's numbers and dates must stay."""
+    return {field.name for field in index.items([]).schema if str(field.type).endswith("string")}
 
 
-def read_attributes(path: Path, index: Index | None = None) -> Any:
-    """An Arrow table of attributes for a new index, or for `index`."""
-    import pyarrow as pa
-    from pyarrow import json, parquet
+def read_attributes(path: Path, text: Collection[str], encoding: str | None) -> Any:
+    from nearish.readers.tables import read_table
 
-    readers = {".parquet": parquet.read_table, ".csv": lambda path: _read_csv(path, index), ".jsonl": json.read_json}
-    if (reader := readers.get(path.suffix.lower())) is None:
-        raise InputError(f"cannot tell the format of {path}: attribute files end in {', '.join(readers)}")
-    _require(path)
-    try:
-        return reader(path)
-    except (pa.ArrowException, UnicodeDecodeError) as error:
-        raise FileError(f"cannot read attributes from {path}: {error}") from error
+    return read_table(path, text, encoding)

@@ -11,12 +11,10 @@ from pyarrow import csv
 
 from nearish.errors import InputError
 from nearish.readers.column_types import COMMA, POINT
-from nearish.readers.dialect import dialect_of
+from nearish.readers.dialect import NULLS, dialect_of
 from nearish.readers.lines import Block, blocks, first_block
 from nearish.readers.request import Request
 from nearish.readers.sheets import SAMPLE_ROWS, Piece, Sheet, in_threads
-
-NULLS = ("", "NULL", r"\N")  # as databases write them
 
 
 def parsed(block: Block, names: list[str], parse: csv.ParseOptions, convert: csv.ConvertOptions) -> pa.Table | None:

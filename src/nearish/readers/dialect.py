@@ -14,6 +14,7 @@ from nearish.readers.cells import VECTOR_TEXT
 from nearish.readers.lines import MAX_LINE, Block
 
 DELIMITERS = "\t;|,"  # in order of preference: text holds commas more often than it holds tabs
+NULLS = ("", "NULL", r"\N")  # as databases write them
 MAX_FIELDS = 16_384
 SNIFFED_ROWS = 100
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -98,12 +99,17 @@ def _width(fields: list[str]) -> int:
 
 
 def _is_header(fields: list[str], following: list[list[str]]) -> bool:
-    """Names are not values, except for the 0, 1, 2 that pandas gives to the columns of a matrix."""
+    """Names are not values, except for years and the like, and the 0, 1, 2 that pandas gives to a matrix's columns."""
     values = [field for field in _filled(fields) if IS_VALUE(field)]
-    counting = len(values) > 1 and values == [str(number) for number in range(len(values))]
-    if counting and len(values) < 4:  # so few could be a row of integers
-        return any("." in field for row in following[:5] for field in row)
-    return not values or counting
+    if len(values) > 1 and values == [str(number) for number in range(len(values))]:
+        return len(values) > 3 or any("." in field for row in following[:5] for field in row)  # or a row of integers
+    if not values or not following or not all(map(str.isdecimal, values)):
+        return not values
+    columns = zip(fields, *following, strict=False)
+    return any(
+        name.strip() not in NULLS and not IS_VALUE(name.strip()) and all(IS_VALUE(each.strip()) for each in below)
+        for name, *below in columns
+    )
 
 
 def _start(rows: list[tuple[int, list[str]]]) -> int:

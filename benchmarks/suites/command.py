@@ -1,0 +1,57 @@
+"""A batch of queries through `nearish search`, against the library's `search`. Start-up is left out."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import nearish
+from benchmarks.arena import Arena
+from benchmarks.report import Report
+from nearish.cli import main
+
+SETS = ("minilm-384",)
+QUERIES = 20_000
+OUTPUTS = ("hits.parquet", "hits.csv", "hits.jsonl", "hits.ivecs", "--json")
+
+
+def _seconds(call: Callable[[], Any], rounds: int) -> float:
+    def once() -> float:
+        began = time.perf_counter()
+        call()
+        return time.perf_counter() - began
+
+    return min(once() for _ in range(rounds + 1))
+
+
+def _command(*arguments: object) -> None:
+    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as stopped:
+            if stopped.code:
+                raise
+
+
+def run(arena: Arena, report: Report) -> None:
+    queries = np.resize(arena.data.queries, (QUERIES, arena.data.dim))
+    with tempfile.TemporaryDirectory() as folder:
+        saved, many, one = (Path(folder, name) for name in ("index.nearish", "many.npy", "one.npy"))
+        arena.nearish().index.save(saved)
+        np.save(many, queries)
+        np.save(one, queries[:1])
+        with nearish.open(saved) as index:
+            library = _seconds(partial(index.search, queries, 10, threads=1), arena.rounds)
+        for name in OUTPUTS:
+            options = ["--threads", 1, *([name] if name == "--json" else ["-o", Path(folder, name)])]
+            start_up, batch = (
+                _seconds(partial(_command, "search", saved, each, *options), arena.rounds) for each in (one, many)
+            )
+            figures = {"qps": round(QUERIES / (batch - start_up)), "library_qps": round(QUERIES / library)}
+            report.check(f"command / library, to {name}", library / (batch - start_up), least=0.7, **figures)
