@@ -1,0 +1,56 @@
+"""The control: one side built again with another seed, which shows how far two builds differ by chance alone."""
+
+from typing import Any
+
+import numpy as np
+
+from nearish.engine.probes import ENOUGH
+from nearish.errors import InputError
+from nearish.index import Index, build
+from nearish.jobs import Job, Progress
+from nearish.lab.compare.pair import Facts, Pair
+from nearish.memory import Array
+
+ALIKE = ("kind", "metric", "precision", "dim", "count", "id_type")
+IMPORTED = "its edges were given"  # as `info()` says of a graph from `from_edges`
+
+
+def control_side(pair: Pair, control: Any) -> int | None:
+    """The side that the control repeats. Nothing here can repeat a graph that was built elsewhere."""
+    if isinstance(control, bool):
+        return next((side for side in (0, 1) if control and pair.infos[side]["why"] != IMPORTED), None)
+    if not isinstance(control, Index):
+        raise InputError(f"control must be True, False or another build of index a; got {control!r:.80}")
+    info = control.info()
+    for name in ALIKE:
+        if info[name] != pair.infos[0][name]:
+            raise InputError(
+                f"the control must be another build of index a, but its {name} is {info[name]} "
+                f"and a's is {pair.infos[0][name]}"
+            )
+    if not Pair.of(pair.indexes[0], control, None).same_items:
+        raise InputError("the control must be another build of index a, but it holds other ids")
+    return 0
+
+
+def stand_in_queries(vectors: Array) -> Array:
+    """Sample queries for a build that is only walked at a set effort.
+
+    Without any, a build holds some rows out to measure its recall with, and links them last. It picks them by their
+    stored values, so two precisions would differ by more than rounding.
+    """
+    return np.array(vectors[:: max(1, len(vectors) // ENOUGH)], np.float32)
+
+
+def staged(name: str, job: Job) -> Progress:
+    """Progress that says which of several builds it is."""
+    return lambda stage, done, total: job.report(f"{name}: {stage}", done, total)
+
+
+def rebuilt(index: Index, info: Facts, job: Job) -> Index:
+    ids = index.items()["id"]
+    vectors = index.get(ids)
+    settings = {name: info[name] for name in ("kind", "metric", "precision", "recall")} | info["options"]
+    settings["seed"] = info["seed"] ^ 1  # the next or the previous, so always in range
+    settings["queries"] = None if "stored rows" in str(info["measured_on"]) else stand_in_queries(vectors)
+    return build(vectors, ids=ids, threads=job.threads, progress=staged("control", job), **settings)

@@ -1,0 +1,21 @@
+"""The graphs of a precision study: the same vectors, stored two ways and linked alike."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from nearish.index import Index, build
+from nearish.jobs import Job
+from nearish.lab.compare.control import staged, stand_in_queries
+from nearish.readers import Source
+
+OPTIONS = {"degree": 48, "pool": 192, "alpha": 1.2, "passes": 2}
+
+
+def at_precisions(
+    source: Source, metric: str, precisions: tuple[str, str], options: Mapping[str, Any], seed: int, job: Job
+) -> list[Index]:
+    """A `vamana` graph for each precision. They share a seed, so nothing but the rounding sets them apart."""
+    queries, settings = stand_in_queries(source.vectors), OPTIONS | dict(options)
+    one = partial(build, source, metric=metric, kind="vamana", queries=queries, seed=seed, threads=job.threads)
+    return [one(precision=each, progress=staged(each, job), **settings) for each in precisions]
