@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -24,6 +23,7 @@ from nearish.jobs import Job, Progress
 from nearish.kinds.base import Option
 from nearish.kinds.vamana import Vamana
 from nearish.memory import Array
+from nearish.readers.tables import read_table
 from nearish.state import State
 from nearish.storage.disk import PathLike
 
@@ -58,14 +58,19 @@ def from_edges(
     share `tolerance` of those between the vectors. The other arguments are those of `build`.
     """
     tolerance = checked_number("tolerance", tolerance, Option(0, np.inf, 0))
-    table, source = _chosen_columns(_as_table(edges), columns), as_source(vectors)
+    columns = {} if columns is None else columns
+    if not isinstance(columns, Mapping) or not set(ROLES).issuperset(columns):
+        raise InputError(f"columns must map some of {', '.join(ROLES)} to the table's names; got {columns!r:.200}")
+    source = as_source(vectors)
     if source.vectors.ndim != 2 or not len(source.vectors):
         raise InputError(f"vectors must be a matrix with a vector in each row; got shape {source.vectors.shape}")
     count, dim = source.vectors.shape
     catalog = Catalog.empty().appended(
         count, source.ids if ids is None else ids, source.attributes if attributes is None else attributes
     )
-    lists = _Lists(table, _keys(keys, catalog))
+    names = _keys(keys, catalog)
+    text = [] if names.type == pa.int64() else [columns.get(role) or role for role in ROLES[:2]]
+    lists = _Lists(_chosen_columns(_as_table(edges, text), columns), names)
     options = _by_row({"degree": lists.targets.shape[1], "start": start}, catalog)
     metric = cast(str, source.metric if metric is None else metric)  # the settings refuse None
     settings = Settings(dim, metric, "vamana", precision, recall, None, seed, options)
@@ -74,27 +79,23 @@ def from_edges(
     with job_for(threads, progress) as job, _new_home(path) as home:
         store = empty.store.appended(source.vectors, job).zoomed()
         lists.check_distances(store, source.vectors, tolerance, job)
-        snapshot = with_edges(empty, store, lists.targets, np.arange(count, dtype=np.int32), job, measured=True)
+        snapshot = with_edges(empty, store, lists.of_every_row(), np.arange(count, dtype=np.int32), job, measured=True)
         state = State(snapshot, catalog)
         return Index.__new__(Index)._start(home.fold(state, job) if home else state, home, threads)
 
 
-def _as_table(edges: Any) -> pa.Table:
+def _as_table(edges: Any, text: list[str]) -> pa.Table:
+    """In a file, the columns in `text` are read as they were written."""
     if isinstance(edges, str | os.PathLike):
-        from nearish.readers.tables import read_table
-
-        return read_table(edges)
+        return read_table(edges, text)
     try:
         return pa.Table.from_pylist(edges) if isinstance(edges, list) else pa.table(edges)
     except (TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"edges must be a table, a dict of columns or the name of a file: {error}") from error
 
 
-def _chosen_columns(table: pa.Table, columns: Any) -> pa.Table:
+def _chosen_columns(table: pa.Table, columns: Mapping[str, str | None]) -> pa.Table:
     """The columns that have a role, under the name of the role."""
-    columns = {} if columns is None else columns
-    if not isinstance(columns, Mapping) or not set(ROLES).issuperset(columns):
-        raise InputError(f"columns must map some of {', '.join(ROLES)} to the table's names; got {columns!r:.200}")
     chosen = {}
     for role in ROLES:
         name = columns.get(role, role)
@@ -141,7 +142,7 @@ def _column(table: pa.Table, role: str, kind: pa.DataType) -> pa.ChunkedArray:
 
 
 class _Lists:
-    """A table of edges as a list of target rows for each source row."""
+    """A table of edges as a list of `targets` for each of the rows that have any, which are the `sources`."""
 
     def __init__(self, table: pa.Table, keys: pa.Array) -> None:
         self._table, self._keys = table, keys
@@ -152,7 +153,8 @@ class _Lists:
                 f"the source {self._key(degrees.argmax())} has {degrees.max():,} edges, and a node holds at most "
                 f"{MOST_EDGES}; check that the table holds one graph, or keep the first of each node"
             )
-        filled = np.arange(max(2, degrees.max())) < degrees[:, None]
+        self.sources = np.flatnonzero(degrees)
+        filled = np.arange(max(2, degrees.max())) < degrees[self.sources, None]
         self._places = np.full(filled.shape, -1)  # each edge's row in the table
         self._places[filled] = sources.argsort(kind="stable")
         if role := next((role for role in ROLES[2:] if role in table.column_names), None):
@@ -161,11 +163,16 @@ class _Lists:
         self.targets = np.append(targets, np.int32(-1))[self._places]
         self._check_repeats()
 
+    def of_every_row(self) -> Array:
+        targets = np.full((len(self._keys), self.targets.shape[1]), -1, np.int32)
+        targets[self.sources] = self.targets
+        return targets
+
     def _key(self, row: Any) -> str:
         return f"{self._keys[int(row)].as_py()!r:.80}"
 
     def _edge(self, source: int, slot: int) -> str:
-        ends = f"from {self._key(source)} to {self._key(self.targets[source, slot])}"
+        ends = f"from {self._key(self.sources[source])} to {self._key(self.targets[source, slot])}"
         return f"the edge in row {self._places[source, slot]}, {ends},"
 
     def _rows(self, role: str) -> Array:
@@ -198,18 +205,15 @@ class _Lists:
         """A wrong mapping of keys gives a graph that looks sound, but whose distances are not those of its vectors."""
         if "distance" not in self._table.column_names:
             return
-        given, rows = self._numbers("distance"), np.arange(store.count)
+        given, rows = self._numbers("distance"), self.sources
         sizes = np.abs(given)
-        allowed = tolerance * np.maximum(sizes, np.median(sizes[self._places >= 0][:: 1 + store.count // 1000]))
+        allowed = tolerance * np.maximum(sizes, np.median(sizes[self._places >= 0][:: 1 + len(rows) // 1000]))
         allowed += 1e-6 * (store.metric == "cosine")  # others work out 1 − cosine in float32
         found = edge_distances(store, rows, self.targets, job)
         wrong = np.abs(found - given) > allowed
         if wrong.any() and store.precision != "float32":  # they may have been measured before the rounding
-            unrounded = Store.empty(store.dim, store.metric, "float32").appended(vectors, job)
-            unrounded, doubted = (
-                replace(unrounded, zoom=store.zoom),
-                np.where(wrong.any(axis=1)[:, None], self.targets, -1),
-            )
+            unrounded = Store.empty(store.dim, store.metric, "float32").appended(vectors, job).zoomed()
+            doubted = np.where(wrong.any(axis=1)[:, None], self.targets, -1)
             wrong &= np.abs(edge_distances(unrounded, rows, doubted, job) - given) > allowed
         if wrong.any():
             source, slot = divmod(int(wrong.argmax()), wrong.shape[1])

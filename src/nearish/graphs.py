@@ -92,7 +92,9 @@ class Graph:
         targets = self.targets[some]
         if len(self) < self._store.count:
             targets = np.append(self._rows, np.int32(-1))[targets]
-        return edge_distances(self._store, self._rows[some], targets, Job(self._threads if threads is None else threads))
+        return edge_distances(
+            self._store, self._rows[some], targets, Job(self._threads if threads is None else threads)
+        )
 
     def reachable(self, start: Any = None) -> Array:
         """For each node, whether edges lead to it (or to its stand-in) from the nodes `start`, or the graph's own."""
