@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from nearish.changes import Change
+from nearish.engine import Settings, bulk, sizes
 from nearish.errors import DamagedFileError, FileError, NearishError
 from nearish.jobs import Job
 from nearish.state import State
 from nearish.storage import disk, file, log
 from nearish.storage.lock import WriterLock
 from nearish.storage.log import Position
+from nearish.storage.workspace import Workspace
 
 # Folding rewrites the whole file, so it waits until the log is large, or slow to replay, for a file of that size.
 LOG_BYTES = 4 << 20
@@ -143,14 +145,21 @@ class Home:
         """`store`, and the state to go on with."""
         return self._read_file(job)[0] if self.store(state, job) else state
 
+    def workspace(self, settings: Settings) -> contextlib.AbstractContextManager[Workspace]:
+        return Workspace(self.path, sizes.budget(settings.memory or sizes.machine_memory())).opened()
+
     def fold_if_due(self, state: State, job: Job) -> State:
         """A failure here is not the write's: that is safe in the log, and `close` reports what is still wrong."""
         assert self._position
         try:
-            size = self.path.stat().st_size
+            size, snapshot = self.path.stat().st_size, state.snapshot
+            if snapshot.store.paged and snapshot.stale:
+                with self.workspace(snapshot.settings) as workspace:
+                    snapshot, kept = bulk.rebuilt(snapshot, workspace, job)
+                    return self.fold(State(snapshot, state.catalog.taken(kept)), job)
             large = self._position.end / (LOG_BYTES + size * LOG_SHARE)
             slow = self._replay_seconds / (REPLAY_SECONDS + size * REPLAY_SECONDS_PER_BYTE)
-            return self.fold(state, job) if max(large, slow) > self._postponed else state
+            return self.fold(state, job) if max(large, slow, 2 * snapshot.burdened) > self._postponed else state
         except OSError:
             self._postponed *= 2
             return state

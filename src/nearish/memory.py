@@ -14,18 +14,22 @@ VECTOR = 64  # bytes in one vector operation, and in a cache line
 HUGE_PAGE = 2 << 20
 
 
+class FileMap(mmap.mmap):
+    """A shared mapping of a file, whose pages can be dropped and read again."""
+
+
 def round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
-def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+def allocate(shape: int | tuple[int, ...], dtype: DTypeLike, alignment: int = VECTOR) -> Array:
     """Zeroed memory that starts on a cache line and has one readable vector after its end.
 
     Large buffers cost nothing until they are touched. Random reads from 2 MiB pages miss the TLB far less.
     """
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     if size < HUGE_PAGE or not hasattr(mmap, "MADV_HUGEPAGE"):
-        raw, alignment = np.zeros(size + 2 * VECTOR, np.uint8), VECTOR
+        raw = np.zeros(size + VECTOR + alignment, np.uint8)
     else:
         mapping = mmap.mmap(-1, size + VECTOR + HUGE_PAGE, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         raw, alignment = np.frombuffer(mapping, np.uint8), HUGE_PAGE
@@ -33,6 +37,20 @@ def allocate(shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
             mapping.madvise(mmap.MADV_HUGEPAGE, -raw.ctypes.data % HUGE_PAGE, size - size % HUGE_PAGE)
     start = -raw.ctypes.data % alignment
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def mapping_of(array: Array) -> Array | None:
+    """All the bytes of the mapped file that an array is part of, if it is."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array if isinstance(getattr(array.base, "obj", None), FileMap) else None
+
+
+def release(array: Array) -> None:
+    """If the array is part of a mapped file, take that file's pages out of the resident set."""
+    whole: Any = mapping_of(array)
+    if whole is not None and hasattr(mmap, "MADV_DONTNEED"):
+        whole.base.obj.madvise(mmap.MADV_DONTNEED)
 
 
 def aligned(values: Array, dtype: DTypeLike | None = None) -> Array:

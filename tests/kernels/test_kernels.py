@@ -10,9 +10,10 @@ from nearish.jobs import Job
 from nearish.kernels import bytes as byte_kernels
 from nearish.kernels import links, pools, tiles
 from nearish.kernels.lists import Lists
+from nearish.kernels.planes import Hyperplanes
 from nearish.kernels.query import Request, as_query, begin
 from nearish.kernels.scratch import Scratch, scratch
-from nearish.kernels.signs import Hyperplanes, sides
+from nearish.kernels.signs import sides
 from nearish.kinds.exact import Exact
 from nearish.kinds.linking import pruner
 from nearish.kinds.signatures import orthogonal_planes

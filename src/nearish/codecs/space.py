@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearish.codecs.store import Store
-from nearish.kernels.bytes import Projection
+from nearish.kernels.planes import Projection
 from nearish.kernels.scratch import scratch
 from nearish.kernels.space import Space, place_items
 from nearish.memory import Array, aligned, allocate, round_up
@@ -110,6 +110,6 @@ def place(store: Store, space: Space, rows: Array) -> tuple[Array, Array]:
     """The rows' points and biases."""
     points, biases = allocate((len(rows), space.width), np.float32), np.empty(len(rows), np.float32)
     for start in range(0, len(rows), 2048):
-        some = rows[start : start + 2048].astype(np.int32)
-        place_items(store.struct, space, some, len(some), scratch().work, points[start:], biases[start:])
+        held, some = store.holding(np.ascontiguousarray(rows[start : start + 2048]))
+        place_items(held.struct, space, some, len(some), scratch().work, points[start:], biases[start:])
     return points, biases

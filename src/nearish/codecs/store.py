@@ -1,9 +1,10 @@
 """The stored vectors, which every distance that a user sees is computed from."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -13,12 +14,14 @@ from nearish.kernels import stored as kernels
 from nearish.kernels.scratch import scratch
 from nearish.kernels.stored import INT8_HEADER, LARGEST, SHORTEST, Stored
 from nearish.memory import Array, allocate, with_room
+from nearish.storage.paged import Paged
 
 METRICS = {"cosine": kernels.COSINE, "euclidean": kernels.EUCLIDEAN, "dot": kernels.DOT}
 PRECISIONS = {"float32": kernels.FLOAT32, "float16": kernels.FLOAT16, "int8": kernels.INT8}
 LARGEST_HALF = 65_504.0
 TINY = 1e-9  # a spread of values whose squares still have digits to spare
 CHUNK = 1 << 20  # values converted at a time
+WINDOW = 32 << 20  # bytes of a paged store that are in memory at a time
 
 
 def row_bytes(dim: int, precision: str) -> int:
@@ -30,10 +33,10 @@ def _floats(values: Array) -> Array:
         return np.ascontiguousarray(values, np.float32)
 
 
-def check(vectors: Array, dim: int, metric: str, noun: str = "row", precision: str = "float32") -> None:
-    """Raise an error that names the first vector that cannot be stored or searched for."""
+def check(vectors: Array, dim: int, metric: str, noun: str = "row", precision: str = "float32", first: int = 0) -> None:
+    """Raise an error that names the first vector that cannot be stored or searched for, counting from `first`."""
     if vectors.shape[1] != dim:
-        raise InputError(f"{noun} 0 has {vectors.shape[1]} dimensions, but the index has {dim}")
+        raise InputError(f"{noun} {first} has {vectors.shape[1]} dimensions, but the index has {dim}")
     largest, size = LARGEST_HALF if precision == "float16" else LARGEST, CHUNK // dim
     for start in range(0, len(vectors), size):
         chunk = _floats(vectors[start : start + size])
@@ -42,7 +45,7 @@ def check(vectors: Array, dim: int, metric: str, noun: str = "row", precision: s
             vanishing = np.flatnonzero(np.abs(chunk).max(axis=1) <= 2.0**-25)
             row = vanishing[0] if len(vanishing) else -1
         if row >= 0:
-            raise InputError(f"{noun} {start + row} {_fault(vectors[start + row], largest, precision)}")
+            raise InputError(f"{noun} {first + start + row} {_fault(vectors[start + row], largest, precision)}")
 
 
 def _fault(vector: Array, largest: float, precision: str) -> str:
@@ -79,43 +82,73 @@ def _unpack(packed: Array, precision: str) -> Array:
 
 @dataclass(frozen=True)
 class Store:
-    """Rows of bytes that only grow. `base` is never written, so it may be a mapped file."""
+    """Rows of bytes that only grow. `base` is never written, so it may be a mapped or a paged file.
+
+    A row starts with its vector; a structure may keep more after it. Searches read a paged store themselves, and all
+    other kernels get some of its rows from `windows`, `taken` or `holding`.
+    """
 
     dim: int
     metric: str
     precision: str
-    base: Array
+    base: Array | Paged
     extra: Array
     count: int = 0
     zoom: float = 1.0
     squares: float = 0.0  # summed over a sample of what was added, and over what rounding changed in it
     rounding: float = 0.0
+    first: int = 0  # the row that `base` starts with, in a window
 
     @classmethod
     def empty(cls, dim: int, metric: str, precision: str) -> Self:
         nothing = allocate((0, row_bytes(dim, precision)), np.uint8)
         return cls(dim, metric, precision, nothing, nothing)
 
+    def over(self, base: Array | Paged) -> Self:
+        """The same kind of store, of these rows."""
+        return replace(self, base=base, extra=allocate((0, base.shape[1]), np.uint8), count=len(base))
+
+    @property
+    def paged(self) -> bool:
+        return isinstance(self.base, Paged)
+
+    @property
+    def split(self) -> int:
+        return self.first + len(self.base)
+
+    @property
+    def digest(self) -> bytes:
+        assert isinstance(self.base, Paged)
+        return self.base.digest
+
+    def refuse(self, queries: Array) -> NoReturn:
+        """Raise the error that made a search call one of these queries unusable."""
+        check(np.atleast_2d(queries), self.dim, self.metric, "query row")
+        assert isinstance(self.base, Paged)
+        raise self.base.damage()
+
     @cached_property
     def struct(self) -> Stored:
         return Stored(
-            base=self.base,
+            **({"pages": self.base.struct} if isinstance(self.base, Paged) else {"base": self.base}),
             extra=self.extra,
-            split=len(self.base),
-            stride=self.base.shape[1],
+            first=self.first,
+            split=self.split,
+            stride=row_bytes(self.dim, self.precision),
+            pitch=self.base.shape[1],
             dim=self.dim,
             precision=PRECISIONS[self.precision],
             metric=METRICS[self.metric],
             zoom=self.zoom,
         )
 
-    def pieces(self) -> list[Array]:
+    def pieces(self) -> list[Any]:
         return [self.base, self.extra[: self.count - len(self.base)]]
 
     def appended(self, vectors: Array, job: Job) -> Self:
         used = self.count - len(self.base)
         extra = with_room(self.extra, used, used + len(vectors))
-        added = extra[used : used + len(vectors)]
+        added = extra[used : used + len(vectors), : self.struct.stride]
 
         def pack(start: int, stop: int) -> None:
             _pack(_floats(vectors[start:stop]), self.precision, added[start:stop])
@@ -131,13 +164,34 @@ class Store:
 
     def taken(self, rows: Array, job: Job) -> Self:
         """A store of these rows alone."""
-        base = allocate((len(rows), self.base.shape[1]), np.uint8)
+        base = allocate((len(rows), self.struct.stride), np.uint8)
 
         def copy(start: int, stop: int) -> None:
-            base[start:stop] = self._packed(rows[start:stop])
+            for first in range(start, stop, 2048):
+                base[first : min(stop, first + 2048)] = self.packed(rows[first : min(stop, first + 2048)])
 
-        job.run(copy, len(rows), "Compacting", 1024)
-        return replace(self, base=base, extra=base[:0], count=len(rows))
+        job.run(copy, len(rows), "Gathering vectors", 1024)
+        return replace(self, first=0).over(base)
+
+    def holding(self, rows: Array, job: Job | None = None) -> tuple[Self, Array]:
+        """A store that kernels can read these rows from, and their numbers in it."""
+        if self.paged:
+            return self.taken(rows, job or Job(1)), np.arange(len(rows), dtype=np.int32)
+        return self, rows.astype(np.int32, copy=False)
+
+    def windows(self, start: int, job: Job, stage: str) -> Iterator[tuple[Self, Job]]:
+        """Stores that between them let kernels read the rows from `start` on, by their own numbers, in order.
+
+        Each ends at its `count`, and comes with the job to work on it with.
+        """
+        if not self.paged or start >= self.split:
+            yield self, job
+            return
+        quiet, step = Job(job.threads), max(1, WINDOW // self.struct.stride)
+        for first in range(start, self.count, step):
+            stop = min(self.count, first + step)
+            yield replace(self.taken(np.arange(first, stop), quiet), first=first, count=stop), quiet
+            job.report(stage, stop - start, self.count - start)
 
     def zoomed(self) -> Self:
         """With the zoom that keeps the squares of its gaps from vanishing."""
@@ -145,23 +199,30 @@ class Store:
         size = float(np.ptp(sample, axis=0).max()) if len(sample) else 0.0
         return replace(self, zoom=2.0 ** round(math.log2(TINY / size)) if 0 < size < TINY else 1.0)
 
-    def _packed(self, rows: Array) -> Array:
-        early = rows < len(self.base)
-        if early.all() or not early.any():
-            return np.asarray(self.base[rows] if early.all() else self.extra[rows - len(self.base)])
-        packed = np.empty((len(rows), self.base.shape[1]), np.uint8)
-        packed[early], packed[~early] = self.base[rows[early]], self.extra[rows[~early] - len(self.base)]
-        return packed
+    def packed(self, rows: Array) -> Array:
+        """The rows' vectors as they are stored."""
+        early, width = rows < self.split, self.struct.stride
+        if not early.any():
+            return self.extra[rows - self.split, :width]
+        if not early.all():
+            packed = np.empty((len(rows), width), np.uint8)
+            packed[early], packed[~early] = self.packed(rows[early]), self.packed(rows[~early])
+            return packed
+        if isinstance(self.base, Paged):
+            return self.base.read(rows, np.empty((len(rows), width), np.uint8))
+        return self.base[rows - self.first, :width]
 
     def vectors(self, rows: Array) -> Array:
-        return _unpack(self._packed(rows), self.precision)
+        return _unpack(self.packed(rows), self.precision)
 
     def fingerprints(self, rows: Array, seed: int, job: Job) -> Array:
         """A hash of each row's vector."""
         hashes = np.empty(len(rows), np.int64)
 
         def work(start: int, stop: int) -> None:
-            kernels.fingerprint(self.struct, rows[start:stop], stop - start, seed, scratch().work, hashes[start:stop])
+            for first in range(start, stop, 4096):
+                store, some = self.holding(rows[first : min(stop, first + 4096)])
+                kernels.fingerprint(store.struct, some, len(some), seed, scratch().work, hashes[first:])
 
-        job.run(work, len(rows), least=1024)
+        job.run(work, len(rows), "Finding copies" if self.paged else "", 1024)
         return hashes

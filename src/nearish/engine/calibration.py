@@ -12,11 +12,17 @@ from nearish.kinds.base import State
 from nearish.memory import Array
 
 PATIENCE = 200_000  # nanoseconds that a search may always take before it gives way to a scan
+READ_COST = 2000  # nanoseconds for a page that the system has cached
 
 
 def score_cost(store: Store) -> float:
     """About how many nanoseconds it takes to fetch and score one stored vector."""
-    return 20 + store.struct.stride / 12
+    return 20 + store.struct.stride / 12 + READ_COST * store.paged
+
+
+def patience(scan: float) -> float:
+    """The nanoseconds after which a search of all rows gives way to a scan that takes `scan`."""
+    return max(2 * scan, PATIENCE)
 
 
 @dataclass(frozen=True)

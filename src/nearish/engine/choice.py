@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
-from nearish.codecs.store import row_bytes
 from nearish.engine.settings import Settings
+from nearish.engine.sizes import budget, building_bytes, cap_for
 from nearish.errors import InputError
 from nearish.kinds import KINDS
 from nearish.memory import round_up
 
 SCANNED_BYTES = 400_000  # a scan of this many bytes stays in cache, and takes about as long as a walk
-FRUGAL = ("graph", "ivf", "ivfpq")  # from the fastest to the smallest
+FRUGAL = ("graph", "ivf", "ivfpq", "diskann")  # from the fastest to the smallest
 
 
 class Choice(NamedTuple):
@@ -18,15 +18,8 @@ class Choice(NamedTuple):
     why: str
 
 
-def _bytes(kind: str, settings: Settings, count: int) -> int:
-    """About what an index holds in memory while it serves."""
-    structure, dim = KINDS[kind], settings.dim
-    shared = row_bytes(dim, settings.precision) + round_up(dim, 64) // 8 + 12  # the vector and its signature
-    return int(count * (structure.bytes_a_row(dim, settings.options) + (0 if structure.MAPS_VECTORS else shared)))
-
-
 def fits(kind: str, settings: Settings, count: int) -> bool:
-    return settings.memory is None or _bytes(kind, settings, count) <= settings.memory
+    return settings.memory is None or building_bytes(kind, settings, count) <= budget(settings.memory)
 
 
 def check_memory(settings: Settings, count: int) -> None:
@@ -34,7 +27,7 @@ def check_memory(settings: Settings, count: int) -> None:
     kind = FRUGAL[-1] if settings.kind == "auto" else settings.kind
     if not fits(kind, settings, count):
         advice = "allow more" if kind == FRUGAL[-1] else f"allow more, or use kind={FRUGAL[-1]!r}"
-        needed = f"{count:,} rows as {kind} need about {_bytes(kind, settings, count):,} bytes"
+        needed = f"{count:,} rows as {kind} need about {cap_for(building_bytes(kind, settings, count)):,} bytes"
         raise InputError(f"{needed}, but memory is {settings.memory:,}; {advice}")
 
 
@@ -48,6 +41,26 @@ def evident(settings: Settings, count: int) -> Choice | None:
         if count < 2048 or count * round_up(settings.dim, 16) <= SCANNED_BYTES:
             return Choice("exact", f"a full scan of {count:,} rows is as fast as any index")
     return None
+
+
+def _first_that_fits(settings: Settings, count: int) -> str:
+    return next((kind for kind in FRUGAL if fits(kind, settings, count)), FRUGAL[-1])
+
+
+def expected_kind(settings: Settings, count: int) -> str:
+    """The kind, as far as can be told without a look at the data."""
+    choice = evident(settings, count)
+    return choice.kind if choice else _first_that_fits(settings, count)
+
+
+def pages_vectors(kind: str, settings: Settings) -> bool:
+    """Whether an index in a file reads its vectors by pages. Mapping them is quicker, but they become resident."""
+    return KINDS[kind].PAGED or (KINDS[kind].MAPS_VECTORS and settings.memory is not None)
+
+
+def on_disk(settings: Settings, count: int) -> bool:
+    """Whether a build that has a folder to work in leaves the vectors there."""
+    return pages_vectors(expected_kind(settings, count), settings)
 
 
 def _too_hard_for_a_graph(hardness: float, recall: float, count: int) -> bool:
@@ -66,5 +79,6 @@ def measured(settings: Settings, count: int, hardness: float, unequal_lengths: b
         best = Choice("graph", f"a graph is fastest for {count:,} rows{measure} at recall {settings.recall:g}")
     if fits(best.kind, settings, count):
         return best
-    kind = next(kind for kind in FRUGAL if fits(kind, settings, count))
-    return Choice(kind, f"{best.kind} would not fit in {settings.memory:,} bytes of memory")
+    return Choice(
+        _first_that_fits(settings, count), f"{best.kind} would not fit in {settings.memory:,} bytes of memory"
+    )

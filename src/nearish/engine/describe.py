@@ -4,6 +4,8 @@ import math
 from typing import Any
 
 from nearish.engine.rows import Rows
+from nearish.memory import mapping_of
+from nearish.storage.paged import Paged
 
 UNKNOWN_QUERIES = (
     "The items differ in length and no sample queries were given, so searches take the effort that any query might "
@@ -12,10 +14,14 @@ UNKNOWN_QUERIES = (
 NO_FILE = "The stored vectors are in memory until the index has a file: pass path=, or save and open it."
 
 
+def _is_held(piece: Any) -> bool:
+    return not isinstance(piece, Paged) and mapping_of(piece) is None
+
+
 def _bytes(rows: Rows) -> tuple[int, int]:
     """All of its arrays' bytes, and those that are not mapped from a file."""
     pieces = [piece for part in rows.state()[1].values() for piece in (part if isinstance(part, list) else [part])]
-    return sum(piece.nbytes for piece in pieces), sum(piece.nbytes for piece in pieces if piece.flags.writeable)
+    return sum(piece.nbytes for piece in pieces), sum(piece.nbytes for piece in pieces if _is_held(piece))
 
 
 def describe(rows: Rows) -> dict[str, Any]:
@@ -29,7 +35,10 @@ def describe(rows: Rows) -> dict[str, Any]:
     }
     notes = {
         UNKNOWN_QUERIES: calibration and calibration.strays,
-        NO_FILE: layout and layout.structure.MAPS_VECTORS and settings.memory and size == in_memory,
+        NO_FILE: layout
+        and layout.structure.MAPS_VECTORS
+        and (settings.memory or layout.structure.PAGED)
+        and size == in_memory,
     }
     return {
         "kind": layout.choice.kind if layout else settings.kind,

@@ -3,13 +3,13 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from nearish.codecs.store import Store
 from nearish.engine.calibration import Calibration, score_cost
-from nearish.engine.choice import Choice, evident, measured
+from nearish.engine.choice import Choice, evident, measured, on_disk
 from nearish.engine.measuring import measure
 from nearish.engine.plans import Plan, some_of
 from nearish.engine.probes import MOST, Census, Probes, rows_to_hold_out, unequal_lengths
@@ -21,6 +21,7 @@ from nearish.kinds.base import SAMPLE, Knobs, Materials, State, Structure, requi
 from nearish.kinds.exact import Exact
 from nearish.kinds.signatures import SignatureScan, signature_cost
 from nearish.memory import Array, round_up
+from nearish.storage.workspace import Memory
 
 MEASURABLE = 1024  # with fewer rows, a search for a recall scores them all
 
@@ -44,51 +45,87 @@ def _trial(store: Store, probes: Probes, allowed: Array | None, job: Job, struct
     return plan.run(probes.queries[some], some_of(probes.without, some), job).distances
 
 
+def _measurable(store: Store, probes: Probes) -> bool:
+    return store.count >= MEASURABLE and bool(probes.reaches)
+
+
+class _Survey(NamedTuple):
+    """What is known of the rows before a structure is built."""
+
+    choice: Choice
+    materials: Materials
+    probes: Probes
+    held: Array  # distinct rows that are kept out of the structure until it has been measured
+    allowed: Array | None  # a bit for each of the others
+
+
+def _survey(settings: Settings, store: Store, queries: Array | None, job: Job, workspace: Memory) -> _Survey:
+    census = Census.take(store, np.arange(store.count, dtype=np.int32), settings.seed, job)
+    training, measuring = split_queries(queries, store.metric)
+    once = on_disk(settings, store.count)  # a structure on disk cannot take the rows later
+    present, held = census.divided(holding := 0 if once else rows_to_hold_out(census, measuring))
+    draw = partial(Probes.draw, store, present, held if holding else None, measuring, _most(store), settings.seed, job)
+    probes = Probes.restore(workspace.remembered("probes", lambda: draw().state()))
+    hardness, unequal = probes.hardness(store.metric), unequal_lengths(store, census)
+    typical = queries if training is None else training
+    if typical is None and store.metric == "dot":
+        typical = store.vectors(census.distinct()[: SAMPLE // 4 if store.paged else SAMPLE])
+    materials = Materials(
+        store=store,
+        options=settings.options,
+        seed=settings.seed,
+        job=job,
+        training=present.distinct(),
+        distinct=census.first_of_each(),
+        queries=typical,
+        two_towers=unequal and training is not None,
+        neighbours=probes.neighbours,
+        hardness=hardness,
+        workspace=workspace,
+    )
+    choice = evident(settings, store.count) or measured(settings, store.count, hardness, unequal)
+    allowed = Selection(np.sort(present.rows), store.count).allowed if holding else None
+    return _Survey(choice, materials, probes, held.distinct(), allowed)
+
+
+def _most(store: Store) -> int:
+    """How many queries to measure with. Finding their true neighbours is much of a very large build."""
+    return MOST // 2 if store.paged and store.count > 1_000_000 else MOST
+
+
 @dataclass(frozen=True)
 class Layout:
+    """A structure that is on disk, or whose vectors are, takes no more rows. Later ones are `recent`, and scanned."""
+
     choice: Choice
     structure: Structure
     sketch: SignatureScan | None
     calibration: Calibration | None
     trained: int  # the rows that it was built from
+    recent: SignatureScan | None = None
 
     @classmethod
-    def build(cls, settings: Settings, store: Store, queries: Array | None, job: Job) -> Self:
-        rows, choice = np.arange(store.count, dtype=np.int32), evident(settings, store.count)
-        if choice and choice.kind == "exact":
-            return cls(choice, Exact.of(store, rows, job), None, None, store.count)
-
-        census, (training, measuring) = (
-            Census.take(store, rows, settings.seed, job),
-            split_queries(queries, store.metric),
-        )
-        present, held = census.divided(holding := rows_to_hold_out(census, measuring))
-        probes = Probes.draw(store, present, held if holding else None, measuring, MOST, settings.seed, job)
-        hardness, unequal = probes.hardness(store.metric), unequal_lengths(store, census)
-        choice = choice or measured(settings, store.count, hardness, unequal)
-        typical = queries if training is None else training
-        if typical is None and store.metric == "dot":
-            typical = store.vectors(census.distinct()[:SAMPLE])
-        materials = Materials(
-            store=store,
-            options=settings.options,
-            seed=settings.seed,
-            job=job,
-            training=present.distinct(),
-            distinct=census.first_of_each(),
-            queries=typical,
-            two_towers=unequal and training is not None,
-            neighbours=probes.neighbours,
-            hardness=hardness,
-        )
+    def build(
+        cls, settings: Settings, store: Store, queries: Array | None, job: Job, workspace: Memory
+    ) -> tuple[Self, Store]:
+        """The layout, and the store to search it with."""
+        if (choice := evident(settings, store.count)) and choice.kind == "exact":
+            return cls(choice, Exact.of(store, np.arange(store.count), job), None, None, store.count), store
+        choice, materials, probes, held, allowed = _survey(settings, store, queries, job, workspace)
         structure = KINDS[choice.kind].build(materials)
-        allowed = Selection(np.sort(present.rows), store.count).allowed
-        if store.count >= MEASURABLE and probes.reaches:
-            structure = structure.adjusted(partial(_trial, store, probes, allowed, Job(job.threads)))
         serves = isinstance(structure, SignatureScan) and structure.planes.bits >= max(store.dim, 64)
-        layout = cls(choice, structure, None if serves else SignatureScan.build(materials), None, store.count)
-        layout = layout._with(settings, store, probes, allowed, job)
-        return replace(layout, structure=structure.completed(store, held.distinct(), job)) if holding else layout
+        sketch, store = None if serves else SignatureScan.build(materials), structure.housed(store)
+        if _measurable(store, probes):
+            structure = structure.adjusted(partial(_trial, store, probes, allowed, Job(job.threads)))
+        layout = cls(choice, structure, sketch, None, store.count)._with(settings, store, probes, allowed, job)
+        return replace(layout, structure=structure.completed(store, held, job)) if len(held) else layout, store
+
+    @property
+    def count(self) -> int:
+        return (self.recent or self.structure).count
+
+    def is_closed(self, store: Store) -> bool:
+        return self.structure.PAGED or store.paged or self.recent is not None
 
     @property
     def signatures(self) -> SignatureScan | None:
@@ -96,7 +133,7 @@ class Layout:
         return self.sketch or (self.structure if isinstance(self.structure, SignatureScan) else None)
 
     def _with(self, settings: Settings, store: Store, probes: Probes, allowed: Array | None, job: Job) -> Self:
-        if store.count < MEASURABLE or not probes.reaches:
+        if not _measurable(store, probes):
             return replace(self, calibration=None)
         scan = scan_cost(store, store.count)
         return replace(self, calibration=measure(self.structure, store, probes, allowed, scan, settings.recall, job))
@@ -104,15 +141,19 @@ class Layout:
     def measured(
         self, settings: Settings, store: Store, live: Selection, queries: Array | None, most: int, job: Job
     ) -> Self:
-        """Measured again with up to `most` queries, on a structure that covers all rows."""
+        """Measured again with up to `most` queries, on the rows that the structure covers."""
         if isinstance(self.structure, Exact):
             return self
-        census = Census.take(store, live.rows, settings.seed, job)
-        return self._with(
-            settings, store, Probes.draw(store, census, None, queries, most, settings.seed, job), live.allowed, job
-        )
+        rows, store = live.rows[live.rows < self.structure.count], replace(store, count=self.structure.count)
+        if not len(rows):
+            return replace(self, calibration=None)
+        census = Census.take(store, rows, settings.seed, job)
+        probes = Probes.draw(store, census, None, queries, min(most, _most(store)), settings.seed, job)
+        return self._with(settings, store, probes, live.allowed, job)
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        if self.sketch and self.is_closed(store):
+            return replace(self, recent=(self.recent or self.sketch.successor()).extended(store, job, undo))
         sketch = self.sketch and self.sketch.extended(store, job, undo)
         return replace(self, structure=self.structure.extended(store, job, undo), sketch=sketch)
 
@@ -120,6 +161,7 @@ class Layout:
         return self.choice._asdict() | {
             "structure": self.structure.state(),
             "sketch": self.sketch and self.sketch.state(),
+            **({"recent": self.recent.state()} if self.recent else {}),
             "calibration": self.calibration and self.calibration.state(),
             "trained": self.trained,
         }
@@ -130,5 +172,7 @@ class Layout:
         sketch = state["sketch"] and SignatureScan.restore(state["sketch"], store)
         require(structure.count <= store.count and structure.space.width == round_up(store.dim, 64))
         require(not sketch or sketch.count == structure.count)
+        recent = SignatureScan.restore(state["recent"], store) if "recent" in state else None
+        require(not recent or structure.count + recent.shelves.sizes[0] == recent.count <= store.count)
         calibration = state["calibration"] and Calibration.restore(state["calibration"])
-        return cls(Choice(state["kind"], state["why"]), structure, sketch, calibration, state["trained"])
+        return cls(Choice(state["kind"], state["why"]), structure, sketch, calibration, state["trained"], recent)

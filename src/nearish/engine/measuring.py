@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearish.codecs.store import Store
-from nearish.engine.calibration import PATIENCE, Calibration, Curve, score_cost
+from nearish.engine.calibration import Calibration, Curve, patience, score_cost
 from nearish.engine.plans import Plan, some_of
 from nearish.engine.probes import GIVEN, STRAY, Probes
 from nearish.jobs import Job
+from nearish.kernels.pools import FAR
 from nearish.kernels.query import NORM, SCORED, UNSETTLED, VERDICT, WORK
 from nearish.kinds.base import Structure
 from nearish.memory import Array
@@ -70,13 +71,13 @@ class _Ladder:
         overall = [bound(recalls[part], -MARGIN) for part in (self.usual, self.strays) if part.any()]
         return min(overall + [bound(recalls[group], MARGIN) for group in self.groups])
 
-    def _step(self, plan: Plan, patience: float, job: Job) -> float:
+    def _step(self, plan: Plan, limit: float, job: Job) -> float:
         """Search with more effort for the queries that might gain from it. Returns the modelled time that took."""
-        todo = np.flatnonzero(((self.recalls < 1) & (self.costs < patience)) | (np.arange(len(self.recalls)) < GAUGES))
+        todo = np.flatnonzero(((self.recalls < 1) & (self.costs < limit)) | (np.arange(len(self.recalls)) < GAUGES))
         found = plan.run(self.probes.queries[todo], some_of(self.probes.without, todo), job)
         spent = found.reports[:, WORK] * self.structure.work_cost() + found.reports[:, SCORED] * score_cost(self.store)
         growth = np.median((spent[:GAUGES] + 1) / self.costs[:GAUGES])
-        self.costs = np.minimum(self.costs * max(growth, 1), patience)
+        self.costs = np.minimum(self.costs * max(growth, 1), limit)
         self.costs[todo], self.norms[todo] = spent + 1, found.reports[:, NORM]
         # A query that gives way to a scan is answered well, but more effort may let the structure answer it.
         self.scanned[todo] = found.reports[:, VERDICT] == UNSETTLED
@@ -86,13 +87,13 @@ class _Ladder:
     def climb(self, allowed: Array | None, scan: float, wanted: float, job: Job) -> Curve:
         structure, store, k, spans = self.structure, self.store, self.k, self.spans[self.usual]
         hard = self.usual & (self.spans >= np.quantile(spans, 1 - HARDEST))
-        patience, enough = max(2 * scan, PATIENCE), max(ENOUGH, 1 - (1 - wanted) / 1.5)
-        budget, miss = math.ceil(patience / structure.work_cost()), 1.0
+        limit, enough = patience(scan), max(ENOUGH, 1 - (1 - wanted) / 1.5)
+        budget, miss = math.ceil(limit / structure.work_cost()), 1.0
         rungs: list[_Rung] = []
         for effort in structure.ladder(k):
             knobs = structure.knobs(effort, k, miss)
             spent = self._step(
-                Plan.of(structure, store, k, knobs, absent=True, allowed=allowed, budget=budget), patience, job
+                Plan.of(structure, store, k, knobs, absent=True, allowed=allowed, budget=budget), limit, job
             )
             final, cost = np.where(self.scanned, 1, self.recalls), self.costs.mean() + scan * self.scanned.mean()
             rungs.append(_Rung(effort, miss, final[self.usual].mean(), self._promise(final), final[hard].mean(), cost))
@@ -104,7 +105,7 @@ class _Ladder:
             stalled = len(rungs) > 8 and _stalled(rungs[-6], rungs[-1])
             if self.scanned.mean() < 0.5 and (sufficient or stalled or final.mean() >= TOP):
                 break
-            if len(rungs) > 2 and self.costs.mean() > 0.7 * patience:
+            if len(rungs) > 2 and self.costs.mean() > 0.7 * limit:
                 break
         efforts, misses, means, promises, hardest, costs = np.array(rungs).T
         return Curve(
@@ -115,9 +116,9 @@ class _Ladder:
             promised=_never_falling(promises),
             hard=_never_falling(hardest),
             costs=costs.tolist(),
-            hard_reach=float(np.quantile(spans, 0.997)) if hard.sum() >= SMALL_GROUP // 2 else 3e38,
+            hard_reach=float(np.quantile(spans, 0.997)) if hard.sum() >= SMALL_GROUP // 2 else float(FAR),
             strange_reach=_limit(spans),
-            strange_norm=_limit(self.norms[self.usual]) if store.metric == "dot" else 3e38,
+            strange_norm=_limit(self.norms[self.usual]) if store.metric == "dot" else float(FAR),
         )
 
 

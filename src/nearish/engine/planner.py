@@ -6,14 +6,18 @@ from functools import partial
 from statistics import NormalDist
 from typing import Any
 
-from nearish.codecs.store import Store
-from nearish.engine.calibration import PATIENCE, Prescription, score_cost
+import numpy as np
+
+from nearish.codecs.store import WINDOW, Store
+from nearish.engine.calibration import Prescription, patience, score_cost
 from nearish.engine.layout import Layout, scan_cost
 from nearish.engine.plans import Plan
 from nearish.engine.selection import Everything, Selection
+from nearish.kernels.pools import FAR
 from nearish.kinds.base import Knobs, Structure
 from nearish.kinds.exact import Exact
 
+SUREST_SCAN = 0.99999  # the recall past which every row is scored
 SCORED_OUTRIGHT = 60_000  # nanoseconds of scoring that are not worth preparing a scan to avoid
 
 
@@ -29,10 +33,17 @@ class Planner:
     recall: float
 
     def _plan(self, structure: Structure, knobs: Knobs, **fields: Any) -> Plan:
-        tail = self.selection.tail
-        if "allowed" not in fields:
+        tail, recent = self.selection.tail, self.layout and self.layout.recent
+        if recent or "allowed" not in fields:
             fields["allowed"] = self.selection.allowed
+        if recent:
+            size = recent.count - structure.count
+            fields |= {"recent": recent.struct, "recent_size": size, "visible": recent.count}
+            fields["recent_sigmas"] = self._sigmas()
         return Plan.of(structure, self.store, self.k, knobs, tail=tail, tail_size=len(tail), **fields)
+
+    def _sigmas(self) -> float:
+        return NormalDist().inv_cdf(min(max(0.8, self.recall), SUREST_SCAN))
 
     def _scoring(self) -> Plan:
         return Plan.scoring(self.store, self.selection.rows, self.k)
@@ -51,13 +62,20 @@ class Planner:
     def _scanning(self) -> Plan:
         """A plan that keeps the recall for any query: it misses each neighbour with a chance under 1 − recall."""
         sketch, selection = self.layout and self.layout.signatures, self.selection
-        if not sketch or self.recall > 0.99999 or self._scoring_cost() < SCORED_OUTRIGHT or len(selection) < 8 * self.k:
+        if (
+            not sketch
+            or self.recall > SUREST_SCAN
+            or self._scoring_cost() < SCORED_OUTRIGHT
+            or len(selection) < 8 * self.k
+        ):
             return self.exactly()
-        knobs = Knobs(sketch.planes.bits, NormalDist().inv_cdf(max(0.8, self.recall)))
-        if len(selection) > 0.7 * sketch.count:
+        knobs = Knobs(sketch.planes.bits, self._sigmas())
+        bulky = sketch.fleeting and len(selection) * sketch.bytes_a_row(self.store.dim, {}) > WINDOW
+        if bulky or len(selection) > 0.7 * sketch.count:
             plan = self._plan(sketch, knobs)
         else:
-            plan = self._plan(sketch.of(selection.rows[: len(selection) - len(selection.tail)]), knobs, allowed=None)
+            signed = selection.rows[: np.searchsorted(selection.rows, np.int32(sketch.count))]
+            plan = self._plan(sketch.of(signed), knobs, allowed=None)
         plan.fallback = self._scoring
         return plan
 
@@ -94,29 +112,28 @@ class Planner:
         advice = far._replace(effort=max(near.effort, far.effort), hard_effort=max(near.hard_effort, far.hard_effort))
         scan = min(scan_cost(self.store, len(self.selection)), self._scoring_cost())
         if not filtered:
-            patience = max(2 * scan, PATIENCE)
-            return self._walking(advice, patience) if advice.cost < patience else self._scanning()
+            return self._walking(advice, patience(scan)) if advice.cost < patience(scan) else self._scanning()
         # Under dot, edges lead to the longest items, which a filter may not want.
         if advice.cost > 0.7 * scan or self.store.metric == "dot":
             return self._scanning()
         return self._walking(advice, min(scan, 5 * advice.cost))
 
-    def _walking(self, advice: Prescription, patience: float) -> Plan:
+    def _walking(self, advice: Prescription, limit: float) -> Plan:
         assert self.layout
         structure, horizon = self.layout.structure, math.ceil(self._horizon())
         harder = advice.hard_effort > 1.5 * advice.effort
         plan = self._plan(
             structure,
             structure.knobs(advice.effort, horizon, advice.miss),
-            budget=int(patience / structure.work_cost()),
+            budget=int(limit / structure.work_cost()),
             horizon=horizon * 3 // 2 + 4,
             share=0 if self.selection.allowed is None else self._share() * self.k / (self.k + self.spare) / 2.5,
-            hard_reach=advice.hard_reach if harder else 3e38,
+            hard_reach=advice.hard_reach if harder else FAR,
             strange_reach=advice.strange_reach,
             strange_norm=advice.strange_norm,
         )
         if harder:
             more = advice._replace(effort=advice.hard_effort, miss=advice.miss / 2)
-            plan.harder = partial(self._walking, more, patience)
+            plan.harder = partial(self._walking, more, limit)
         plan.fallback = self._scanning
         return plan

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearish.codecs.store import Store, check
+from nearish.codecs.store import Store
 from nearish.jobs import Job, cores
 from nearish.kernels.query import HARD, REPORT, UNSETTLED, UNUSABLE, VERDICT, Request, query_bytes
 from nearish.kernels.scratch import scratch
@@ -103,7 +103,7 @@ class Plan:
                 leaving = offsets if offsets is None else offsets[start:]
                 out = (part[start:] for part in found)
                 if self.call(self.struct, self.request, memory, some, len(some), leaving, left_out, *out) == UNUSABLE:
-                    check(queries, self.store.dim, self.store.metric, "query row")
+                    self.store.refuse(queries)
 
         job.run(work, -(-count // size), least=1)
         return found

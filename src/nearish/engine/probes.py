@@ -9,6 +9,7 @@ from nearish.codecs.store import Store
 from nearish.engine.plans import Without, some_of
 from nearish.engine.truth import exact_answers
 from nearish.jobs import Job
+from nearish.kinds.base import State
 from nearish.kinds.lists import runs
 from nearish.memory import Array
 
@@ -36,8 +37,10 @@ class Census:
     def take(cls, store: Store, rows: Array, seed: int, job: Job) -> Self:
         hashes = store.fingerprints(rows, seed, job)
         order = np.argsort(hashes, kind="stable")
-        changes = np.flatnonzero(hashes[order][1:] != hashes[order][:-1]) + 1
-        return cls(rows[order], np.concatenate([[0], changes, [len(rows)]]))
+        rows = rows[order]
+        del order  # for many rows, this is a build's peak of memory
+        hashes.sort()
+        return cls(rows, np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]])).astype(np.int32))
 
     def distinct(self) -> Array:
         return self.rows[self.firsts[:-1]]
@@ -57,7 +60,7 @@ class Census:
     def last(self, count: int) -> tuple[Array, Without]:
         """A row for each of the last vectors, and all the rows that have that vector."""
         starts, sizes = self.firsts[:-1][::-1][:count], np.diff(self.firsts)[::-1][:count]
-        return self.rows[starts], (np.append(0, np.cumsum(sizes)), self.rows[runs(starts, sizes)])
+        return self.rows[starts], (np.append(0, np.cumsum(sizes, dtype=np.int64)), self.rows[runs(starts, sizes)])
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,15 @@ class Probes:
         neighbours = np.concatenate(nearest)
         usual = (neighbours >= 0).all(axis=1) & (origins[order][: len(neighbours)] != STRAY)
         return cls(queries, without, origins[order], reaches, neighbours[usual], len(held.rows) if held else 0)
+
+    def state(self) -> State:
+        reaches = {str(k): values for k, values in self.reaches.items()}
+        return vars(self) | {"reaches": reaches, "without": dict(zip("01", self.without, strict=True))}
+
+    @classmethod
+    def restore(cls, state: State) -> Self:
+        reaches = {int(k): values for k, values in state["reaches"].items()}
+        return cls(**state | {"reaches": reaches, "without": tuple(state["without"].values())})
 
     def hardness(self, metric: str) -> float:
         """The local intrinsic dimension: the power of the distance that the count of neighbours grows by."""

@@ -2,7 +2,8 @@
 
 New rows wait in a tail that searches score exactly, and join the structure a few at a time. Removed rows stay in it as
 waypoints, under a mask. When the rows have changed enough the recall is measured again, and when they have changed a
-lot everything is rebuilt from the live ones, which retrains the structure and gives their space back.
+lot everything is rebuilt from the live ones, which retrains the structure and gives their space back. A version
+whose rows are on disk only says that it is `stale`, and whoever writes its file rebuilds it (see `engine.bulk`).
 """
 
 from contextlib import ExitStack
@@ -14,17 +15,20 @@ import numpy as np
 
 from nearish.codecs.space import place
 from nearish.codecs.store import Store, check, row_bytes
-from nearish.engine.choice import check_memory, fits
+from nearish.engine.choice import check_memory, fits, pages_vectors
 from nearish.engine.layout import Layout, split_queries
 from nearish.engine.probes import MOST
-from nearish.engine.saving import flatten, unflatten
 from nearish.engine.selection import Everything
 from nearish.engine.settings import Settings
+from nearish.engine.sizes import budget, serving_bytes
 from nearish.errors import DamagedFileError, InputError
 from nearish.jobs import Job
 from nearish.kinds import KINDS
 from nearish.kinds.base import State, require
 from nearish.memory import Array
+from nearish.storage.nested import flatten, unflatten
+from nearish.storage.paged import Paged
+from nearish.storage.workspace import Memory
 
 MAX_ROWS = 2**31 - 64
 TAIL = 32  # rows; each costs every search a little, and merging fewer at once costs more a row
@@ -34,6 +38,10 @@ REMEASURING_QUERIES = 1200  # fewer than a build takes: a write waits for it, an
 DRIFT_SAMPLE = 256
 REBUILD_DEAD = 0.15  # removed rows, as a share of the live ones
 REBUILD_GROWN = 1.75  # rows, for those that the structure was trained on
+RECENT_SHARE = 0.1  # of a closed structure's rows that may be scanned beside it
+RECENT_ROWS = 30_000  # so many are quick to scan, and only count as growth
+UNSAVED_SHARE = 0.2  # of the memory for rows, that vectors which belong on disk may take until they are written
+CACHE_SHARE = 0.5  # of what the structure leaves of it, for the pages of a graph on disk
 WELL_TRAINED = 5000  # rows after which a graph is only rebuilt for growth if the new rows have drifted
 
 
@@ -66,7 +74,7 @@ class Rows:
 
     @property
     def built(self) -> int:
-        return self.layout.structure.count if self.layout else 0
+        return self.layout.count if self.layout else 0
 
     @cached_property
     def everything(self) -> Everything:
@@ -81,10 +89,33 @@ class Rows:
     def vectors(self, rows: Array) -> Array:
         return self.store.vectors(np.asarray(rows))
 
-    def check(self, vectors: Array) -> None:
-        if self.rows + len(vectors) > MAX_ROWS:
+    def check(self, vectors: Array, first: int = 0) -> None:
+        """`first` is the number of vectors that came before these in the same call."""
+        if self.rows + first + len(vectors) > MAX_ROWS:
             raise InputError(f"an index holds at most {MAX_ROWS:,} rows")
-        check(vectors, self.settings.dim, self.settings.metric, "row", self.settings.precision)
+        check(vectors, self.settings.dim, self.settings.metric, "row", self.settings.precision, first)
+        if self.store.paged and self.settings.memory:
+            most = int(2 * UNSAVED_SHARE * budget(self.settings.memory) / self.store.struct.pitch)
+            if len(vectors) > most:
+                raise InputError(f"within this index's memory, a call adds at most {most:,} rows; add them in batches")
+
+    @property
+    def stale(self) -> bool:
+        """Whether its rows have changed so much that it is time to build it again."""
+        if not self.layout:
+            return self.rows > 0
+        trained = self.layout.trained
+        recent = self.rows - self.layout.structure.count if self.layout.is_closed(self.store) else 0
+        crowded = recent > max(RECENT_SHARE * trained, min(RECENT_ROWS, max((REBUILD_GROWN - 1) * trained, TAIL)))
+        return self.rows - self.live > REBUILD_DEAD * self.live or crowded
+
+    @property
+    def burdened(self) -> bool:
+        """Whether it holds too many vectors in memory that would be read from its file if it were saved."""
+        if not (self.settings.memory and self.layout and pages_vectors(self.layout.choice.kind, self.settings)):
+            return False
+        held = self.rows - (self.store.split if self.store.paged else 0)
+        return bool(held * self.store.struct.pitch > UNSAVED_SHARE * budget(self.settings.memory))
 
     def changed(self, vectors: Array | None, removed: Array | None, job: Job) -> tuple[Self, Array | None]:
         """Append checked vectors and remove live rows. If rows were renumbered, also returns their old numbers.
@@ -103,10 +134,12 @@ class Rows:
         live, unmeasured = self.live + added - gone, self.unmeasured + added
         new = replace(self, store=store, live=live, dead=dead, unmeasured=unmeasured)
         outgrown = not self.layout or not fits(self.layout.choice.kind, self.settings, live)
-        if store.count - live > REBUILD_DEAD * live or (added and outgrown):
+        if not store.paged and (new.stale or (added and outgrown)):
             return new._rebuilt(job)
         if not self.layout or store.count - self.built < TAIL:
             return new, None
+        if self.layout.is_closed(store):
+            return new._merged(job), None
         trained = self.layout.trained
         lasting = self.layout.structure.GROWS and trained >= WELL_TRAINED
         if store.count > REBUILD_GROWN * trained and (not lasting or new._drifted(trained)):
@@ -133,13 +166,20 @@ class Rows:
 
     def _rebuilt(self, job: Job) -> tuple[Self, Array | None]:
         kept = None if self.dead is None else self.everything.rows
-        store = (self.store if kept is None else self.store.taken(kept, job)).zoomed()
+        bare = kept is None and self.store.struct.pitch == self.store.struct.stride
+        store = self.store if bare else self.store.taken(self.everything.rows, job)
         settings = self.settings
         if self.layout and "start" in settings.options:  # it names a row of the first build
             start = np.flatnonzero((np.arange(self.rows) if kept is None else kept) == settings.options["start"])
             settings = replace(settings, options={**settings.options, "start": int(start[0]) if len(start) else None})
-        layout = Layout.build(settings, store, self.queries, job) if store.count else None
-        return replace(self, settings=settings, store=store, dead=None, layout=layout, unmeasured=0), kept
+        return replace(self, settings=settings).laid_out(store, job), kept
+
+    def laid_out(self, store: Store, job: Job, workspace: Memory | None = None) -> Self:
+        """A version of all the rows of this store, with a new structure."""
+        layout, store = None, store.zoomed()
+        if store.count:
+            layout, store = Layout.build(self.settings, store, self.queries, job, workspace or Memory())
+        return replace(self, store=store, live=store.count, dead=None, layout=layout, unmeasured=0)
 
     def _merged(self, job: Job, queries: Array | None = None, measuring: int = 0) -> Self:
         """With the tail in the structure, and then measured with up to `measuring` queries."""
@@ -158,11 +198,12 @@ class Rows:
         return replace(self, queries=sample)._merged(job, sample, MOST)
 
     def state(self) -> tuple[State, dict[str, Any]]:
-        store = self.store
+        store, vectors = self.store, tuple(self.store.pieces())
+        paged = self.layout and pages_vectors(self.layout.choice.kind, self.settings)
         return flatten(
             {
                 "settings": asdict(self.settings),
-                "vectors": tuple(store.pieces()),
+                "vectors.paged" if paged else "vectors": vectors,
                 "store": {"zoom": store.zoom, "squares": store.squares, "rounding": store.rounding},
                 "layout": self.layout and self.layout.state(),
                 **{name: getattr(self, name) for name in ("dead", "queries", "unmeasured")},
@@ -181,12 +222,17 @@ class Rows:
     def restore(cls, meta: State, arrays: dict[str, Array]) -> Self:
         try:
             state = unflatten(meta, arrays)
-            settings, vectors, dead = Settings(**state["settings"]), state["vectors"], state["dead"]
-            require(vectors.shape[1:] == (row_bytes(settings.dim, settings.precision),))
-            store = Store(settings.dim, settings.metric, settings.precision, vectors, vectors[:0], len(vectors))
-            store = replace(store, **state["store"])
+            settings, dead = Settings(**state["settings"]), state["dead"]
+            vectors = state["vectors.paged" if "vectors.paged" in state else "vectors"]
+            require(len(vectors.shape) == 2 and vectors.shape[1] >= row_bytes(settings.dim, settings.precision))
+            if isinstance(vectors, Paged) and settings.memory and KINDS[kind := state["layout"]["kind"]].PAGED:
+                spare = budget(settings.memory) - serving_bytes(kind, settings, len(vectors))
+                vectors = vectors.cached(max(0, int(CACHE_SHARE * spare)))
+            store = replace(Store.empty(settings.dim, settings.metric, settings.precision), **state["store"])
+            store = store.over(vectors)
             layout = state["layout"] and Layout.restore(state["layout"], store)
             live = len(vectors) - (0 if dead is None else int(np.bitwise_count(dead.view(np.uint32)).sum()))
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise DamagedFileError(f"the index is damaged: {error}") from error
-        return cls(settings, store, live, dead, layout, state["queries"], state["unmeasured"])
+        rows = cls(settings, store, live, dead, layout, state["queries"], state["unmeasured"])
+        return rows._merged(Job(1)) if store.paged else rows  # a tail on disk would cost every search its reads

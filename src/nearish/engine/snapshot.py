@@ -23,6 +23,7 @@ from nearish.kinds.exact import Exact
 from nearish.memory import Array
 
 PLANS = 64  # kept for a selection
+MOST_READS = 20_000  # rows that are read one by one; more are read in runs, between which Ctrl-C can come
 TILING_QUERIES = 32  # an exact batch of this many repays turning the rows into tiles
 
 
@@ -65,15 +66,16 @@ class Snapshot(Rows):
                 if not verdict:
                     break
                 if verdict == UNUSABLE:
-                    self._check_queries(queries)
+                    self.store.refuse(queries)
                 plan = plan.after(verdict)
             return (rows, distances) if len(shape) == 1 else (rows[None], distances[None])
 
         matrix, job, k = self._check_queries(queries), Job(threads), min(k, len(selection))
-        if plan is None:
-            rows, distances = self._sorting(matrix, k, selection, without, job)
-        elif plan.request.tail_size == len(selection) > 2000 and len(matrix) >= TILING_QUERIES:
+        scores_all = plan is None or plan.request.tail_size == len(selection) > 2000
+        if scores_all and 0 < k <= MAX_K and len(matrix) >= (2 if self.store.paged else TILING_QUERIES):
             rows, distances = exact_answers(self.store, selection.rows, [(matrix, without, k)], job)[0]
+        elif plan is None:
+            rows, distances = self._sorting(matrix, k, selection, without, job)
         else:
             rows, distances, _ = plan.answer(matrix, without, job)
         return (rows[0], distances[0]) if queries.ndim == 1 else (rows, distances)
@@ -84,7 +86,7 @@ class Snapshot(Rows):
         return matrix
 
     def _plan(self, selection: Selection, *key: Any) -> Plan | None:
-        """The plan for these arguments, once they are checked. None where k is zero or too large for the kernels."""
+        """The plan for these arguments, once they are checked. None where it is too much for one kernel call."""
         k, recall, effort, exact, threads, spare = key
         k = min(checked_number("k", k, Option(1, math.inf)), len(selection))
         Job(threads)
@@ -100,6 +102,8 @@ class Snapshot(Rows):
             plan = planner.exactly()
         else:
             plan = planner.for_recall() if effort is None else planner.with_effort(effort)
+        if self.store.paged and plan.request.tail_size > MOST_READS:
+            return None
         if len(selection.plans) >= PLANS:
             selection.plans.clear()
         selection.plans[*key[:3], bool(exact), *key[4:]] = plan

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from nearish.codecs.store import Store
+from nearish.codecs.store import WINDOW, Store
 from nearish.engine.plans import Plan, Without
 from nearish.jobs import Job
 from nearish.kernels.scratch import scratch
@@ -21,15 +21,27 @@ Question = tuple[Array, Without | None, int]
 def exact_answers(store: Store, rows: Array, questions: list[Question], job: Job) -> list[tuple[Array, Array]]:
     """The nearest rows and their distances for each question, by scanning tiles that are made for the purpose."""
     quiet, found = Job(job.threads), [list[tuple[Array, Array]]() for _ in questions]
-    chunks = np.array_split(rows, 1 + len(rows) * store.dim // TILED_BYTES)
+    size = 2 * WINDOW // store.struct.stride if store.paged else TILED_BYTES // store.dim
+    chunks = np.array_split(rows, 1 + len(rows) // size)
     for done, chunk in enumerate(chunks):
-        tiles = Exact.of(store, chunk, quiet)
+        held, numbers = store.holding(chunk, quiet)
+        tiles = Exact.of(held, numbers, quiet)
         for number, (queries, without, k) in enumerate(questions):
-            plan = Plan.of(tiles, store, k, tiles.knobs(0, k, 0))
-            plan.fallback = partial(Plan.scoring, store, chunk, k)
-            found[number].append(plan.answer(queries, without, quiet)[:2])
+            plan = Plan.of(tiles, held, k, tiles.knobs(0, k, 0))
+            plan.fallback = partial(Plan.scoring, held, numbers, k)
+            near, distances, _ = plan.answer(queries, _among(without, chunk) if store.paged else without, quiet)
+            found[number] = [_merge([*found[number], (np.append(chunk, -1)[near] if store.paged else near, distances)])]
             job.report("Finding true neighbours", done * len(questions) + number + 1, len(chunks) * len(questions))
-    return [_merge(parts) for parts in found]
+    return [merged for (merged,) in found]
+
+
+def _among(without: Without | None, rows: Array) -> Without | None:
+    """The rows left out, as places in some ascending rows."""
+    if without is None:
+        return None
+    places = np.searchsorted(rows, without[1]).clip(0, len(rows) - 1)
+    there = rows[places] == without[1]
+    return np.append(0, np.cumsum(there))[without[0]], places[there].astype(np.int32)
 
 
 def _merge(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
@@ -40,10 +52,13 @@ def _merge(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
 
 def all_distances(store: Store, rows: Array, query: Array, job: Job) -> Array:
     """The distance from a checked query to each of the rows."""
-    plan, distances = Plan.scoring(store, rows, 1), np.empty(len(rows), np.float32)
+    distances = np.empty(len(rows), np.float32)
 
     def work(start: int, stop: int) -> None:
-        measure_rows(plan.request, scratch(0, plan.arena), query, rows[start:stop], stop - start, distances[start:])
+        for first in range(start, stop, 8192):
+            held, some = store.holding(rows[first : min(stop, first + 8192)])
+            plan = Plan.scoring(held, some, 1)
+            measure_rows(plan.request, scratch(0, plan.arena), query, some, len(some), distances[first:])
 
     job.run(work, len(rows), least=4096)
     return distances

@@ -10,9 +10,11 @@ from nearish.simd.jit import Kernel
 
 # The kernel modules that only some kinds use.
 SPECIAL = {
-    "records": {"graph"},
-    "walk": {"graph"},
-    "links": {"graph", "hnsw", "vamana"},
+    "records": {"graph", "diskann"},
+    "walk": {"graph", "diskann"},
+    "disk": {"diskann"},
+    "pages": {"diskann", "pq", "ivfpq"},
+    "links": {"graph", "diskann", "hnsw", "vamana"},
     "beam": {"hnsw", "vamana"},
     "products": {"pq", "ivfpq"},
     "buckets": {"lsh"},

@@ -1,9 +1,10 @@
 """Hash tables keyed by short signatures, probed within a Hamming radius of the query's key."""
 
+from nearish.kernels.planes import Hyperplanes
 from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, mark, marked, passes
 from nearish.kernels.scratch import POOL, Scratch
 from nearish.kernels.shortlist import finish, score_rows
-from nearish.kernels.signs import Hyperplanes, sides
+from nearish.kernels.signs import sides
 from nearish.kernels.space import Space, place_item
 from nearish.kernels.stored import DOT, EUCLIDEAN, Stored, dot
 from nearish.simd import portable as v

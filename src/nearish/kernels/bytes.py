@@ -3,6 +3,7 @@
 An item's code is its point rounded to ±63 steps, plus `ZERO`. What it is multiplied with is signed.
 """
 
+from nearish.kernels.planes import Projection
 from nearish.kernels.query import Query
 from nearish.kernels.scratch import Scratch
 from nearish.kernels.space import Space, place_item
@@ -10,7 +11,7 @@ from nearish.kernels.stored import Stored, dot
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.native import dot4
-from nearish.simd.pointers import F32, I32, U8, Struct, as_f32, as_i32
+from nearish.simd.pointers import F32, U8, Struct, as_f32, as_i32
 from nearish.simd.portable import f32
 
 ZERO = 64
@@ -103,16 +104,6 @@ def cost_error(c: Codes, q: Query, code: U8) -> float:
     ending = footer(c, code)
     own = q.doubt * ending[STEP]
     return v.sqrt(own * own + q.blur * q.blur * ending[SQUARE])
-
-
-class Projection(Struct):
-    """A matrix in bytes, as panels of 64 columns in which each column's entries come four at a time."""
-
-    matrix: U8
-    sums: I32  # of each column
-    step: float
-    inputs: int  # a multiple of 4
-    outputs: int  # a multiple of 64
 
 
 @routine

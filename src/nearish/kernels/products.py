@@ -4,14 +4,16 @@ The tables depend on the query alone, not on the list: what the centroid adds is
 """
 
 from nearish.kernels.blocks import OTHER_RUN, lower_bounds, lower_bounds_of_two, store_bounds
-from nearish.kernels.bytes import ROUNDING, Projection, project_point
+from nearish.kernels.bytes import ROUNDING, project_point
 from nearish.kernels.inverted import Inverted, Visits, next_turn, plan_visits
 from nearish.kernels.lists import RUN, Lists, code_start, fetch_list, place_residual, subtract
 from nearish.kernels.nibbles import BLOCK, MIDDLE, store_table
+from nearish.kernels.planes import Projection
 from nearish.kernels.pools import cheapest
 from nearish.kernels.query import QUERY_HEADER, UNUSABLE, Query, Request, as_query
 from nearish.kernels.scratch import Scratch
 from nearish.kernels.shortlist import begin_all, finish_all, offer_all
+from nearish.kernels.signs import scan_recent
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored, fetch, rescale
 from nearish.simd import portable as v
@@ -177,4 +179,5 @@ def search_products(
         fetch_list(lists, following % lists.count, r.space.width)
         _serve(index, r, s, visits, visits.heads[turn], turn % lists.count)
         visits.heads[turn] = 0
+    scan_recent(r, s, count)
     return finish_all(r, s, count, rows, distances, reports)

@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from nearish.kernels.pools import (
-    FAR,
-    Pool,
-)
+from nearish.kernels.planes import Signatures
+from nearish.kernels.pools import FAR, Pool
 from nearish.kernels.scratch import Scratch
 from nearish.kernels.space import Space, centre, multiply
 from nearish.kernels.stored import (
@@ -25,7 +23,8 @@ from nearish.simd.portable import f32
 
 # A search reports these for each query.
 VERDICT, WORK, SCORED, REACH, NORM, REPORT = range(6)
-# Verdicts: the answer stands; the query is harder than most; it needs a scan; it is not a usable vector.
+# Verdicts: the answer stands; the query is harder than most; it needs a scan; it is not a usable vector, or
+# met a damaged page.
 SETTLED, HARD, UNSETTLED, UNUSABLE = range(4)
 
 
@@ -49,6 +48,9 @@ class Request(Struct):
     hard_reach: float  # limits on a query's REACH and NORM, from those that were measured
     strange_reach: float
     strange_norm: float
+    recent: Signatures  # rows that came after a structure that takes no more
+    recent_size: int
+    recent_sigmas: float
 
 
 class Query(Pool, mutable=True):
@@ -71,6 +73,7 @@ class Query(Pool, mutable=True):
     work: int
     scored: int
     gave_up: bool
+    damaged: bool  # a row could not be read
     # The point as a structure's codes need it, and what turns their raw sums into costs.
     codes: U8
     unit: float
@@ -100,7 +103,7 @@ def lay_out(at: U8, stride: int, width: int, k: int, room: int) -> Query:
     q.rows = as_i32(q.values + room + 64)
     q.best = as_i64(q.rows + room + 64)
     q.size = q.found = q.without_size = q.offered = q.admitted = q.work = q.scored = 0
-    q.limit, q.bound, q.gave_up = v.imin(256 + 2 * k, room), FAR, False
+    q.limit, q.bound, q.gave_up, q.damaged = v.imin(256 + 2 * k, room), FAR, False, False
     return q
 
 

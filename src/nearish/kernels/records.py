@@ -7,10 +7,11 @@ Where neighbours lie too close together for bytes, the graph is *fine*: a record
 floats, its cost comes from the stored vector, and estimates are made relative to the node, so they hold at any scale.
 """
 
-from nearish.kernels.bytes import BIAS, SQUARE, STEP, Codes, Projection, footer, project
+from nearish.kernels.bytes import BIAS, SQUARE, STEP, Codes, footer, project
 from nearish.kernels.links import Pruner, gap_between
 from nearish.kernels.nibbles import BLOCK, block_sums, store_signs
 from nearish.kernels.nodes import Twins
+from nearish.kernels.planes import Projection
 from nearish.kernels.scratch import Scratch
 from nearish.kernels.space import Space, multiply, place_item
 from nearish.kernels.stored import Stored, fetch
@@ -26,6 +27,7 @@ NO_EDGE = 0x7F00  # factors that put an empty slot beyond every bound
 
 class Graph(Struct):
     records: U8
+    count: int
     stride: int
     own: int  # bytes before the targets
     degree: int

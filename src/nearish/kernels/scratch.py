@@ -1,9 +1,13 @@
 """The working memory of one thread, which all of its searches and builds share."""
 
+import contextlib
+import os
 import threading
+import weakref
 
 import numpy as np
 
+from nearish.kernels.pages import DEPTH, PAGE, SLOT, Read, Reader
 from nearish.kernels.pools import Pool
 from nearish.memory import Array, allocate, round_up
 from nearish.simd.pointers import F32, I32, I64, U8, Struct
@@ -31,6 +35,20 @@ class Scratch(Struct):
     marks: I32  # all zero between uses
     visited: I32  # a bit for each row, all zero between uses
     arena: U8  # sized by the caller
+    reader: Reader
+
+
+_idle_readers: list[Reader] = []  # of threads that have ended: the system has few contexts for asynchronous reads
+
+
+def _reader() -> Reader:
+    with contextlib.suppress(IndexError):
+        return _idle_readers.pop()
+    return Reader(
+        reads=Read.joined([Read() for _ in range(DEPTH)]),
+        buffers=allocate(DEPTH * SLOT, np.uint8, PAGE),
+        **{name: np.zeros(4 * DEPTH, np.int64) for name in ("waiting", "events", "counts")},
+    )
 
 
 def _fixed_parts() -> dict[str, Array | Pool]:
@@ -58,11 +76,25 @@ class _Local(threading.local):
 _local = _Local()
 
 
+def _after_fork() -> None:
+    """A child has none of its parent's contexts."""
+    global _local
+    _local = _Local()
+    _idle_readers.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 def scratch(rows: int = 0, arena: int = 0) -> Scratch:
     """This thread's scratch, with a visited bit for `rows` rows and an arena of `arena` bytes."""
     local = _local
     if rows > local.rows or arena > local.arena:
-        grown = Scratch(**_fixed_parts()) if local.rows < 0 else local.scratch
+        if local.rows < 0:
+            local.scratch = Scratch(**_fixed_parts(), reader=_reader())
+            weakref.finalize(local.scratch.hot, _idle_readers.append, local.scratch.reader)
+        grown = local.scratch
         if rows > local.rows:
             grown = grown.replace(visited=allocate(rows // 32 + 1, np.int32))
         if arena > local.arena:

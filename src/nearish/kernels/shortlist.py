@@ -4,6 +4,7 @@ A structure offers rows with a lower bound on their cost. The shortlist scores t
 drops those whose bound is over the k-th exact cost. So a structure decides what is looked at, never what is returned.
 """
 
+from nearish.kernels.pages import DEPTH, Reader, submit
 from nearish.kernels.pools import (
     FAR,
     keep_smallest,
@@ -35,33 +36,56 @@ from nearish.kernels.query import (
     passes,
 )
 from nearish.kernels.scratch import Scratch
-from nearish.kernels.stored import (
-    Stored,
-    distance,
-    fetch_row,
-    score,
-)
+from nearish.kernels.stored import Stored, ask_row, distance, fetch_row, score, score_at, take_row
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, as_i64
 from nearish.simd.portable import f32
 
 
-@routine
-def score_rows(r: Request, q: Query, rows: I32, count: int) -> None:
-    """Score rows exactly, and tighten the bound."""
-    stored, ahead = r.stored, 2 + 4096 // r.stored.stride
-    for i in range(-ahead, count):
-        if i + ahead < count:
-            fetch_row(stored, rows[i + ahead])
-        if i >= 0:
-            key = to_key(score(stored, stored.metric, q.vector, rows[i]), rows[i])
-            if (q.found < r.k or key < q.best[0]) and (q.without_size == 0 or not left_out(q, rows[i])):
-                q.found = keep_smallest(q.best, q.found, r.k, key)
-    q.scored += count
+@inline
+def consider(r: Request, q: Query, row: int, scored: float) -> None:
+    key = to_key(scored, row)
+    if (q.found < r.k or key < q.best[0]) and (q.without_size == 0 or not left_out(q, row)):
+        q.found = keep_smallest(q.best, q.found, r.k, key)
+
+
+@inline
+def tighten(r: Request, q: Query) -> None:
     if q.found == r.k:
         cost = q.gain * key_value(q.best[0])
         q.bound = cost + q.shift + f32(2e-6) * (abs(cost) + abs(q.shift) + q.norm)  # float32 rounding
+
+
+@routine
+def _score_from_disk(r: Request, q: Query, io: Reader, rows: I32, count: int) -> None:
+    stored = r.stored
+    for first in range(0, count, DEPTH):
+        for i in range(first, v.imin(count, first + DEPTH)):
+            ask_row(stored, io, i, rows[i], stored.stride)
+        submit(io)
+        for i in range(first, v.imin(count, first + DEPTH)):
+            at = take_row(stored, io, i, rows[i])
+            if at:
+                consider(r, q, rows[i], score_at(stored, stored.metric, q.vector, at))
+            else:
+                q.damaged = True
+
+
+@routine
+def score_rows(r: Request, q: Query, s: Scratch, rows: I32, count: int) -> None:
+    """Score rows exactly, and tighten the bound."""
+    stored, ahead = r.stored, 2 + 4096 // r.stored.stride
+    if stored.base:
+        for i in range(-ahead, count):
+            if i + ahead < count:
+                fetch_row(stored, rows[i + ahead])
+            if i >= 0:
+                consider(r, q, rows[i], score(stored, stored.metric, q.vector, rows[i]))
+    else:
+        _score_from_disk(r, q, s.reader, rows, count)
+    q.scored += count
+    tighten(r, q)
 
 
 @routine
@@ -71,7 +95,7 @@ def settle(r: Request, q: Query, s: Scratch, keep: int) -> None:
     while True:
         s.chosen.size = 0
         split(q, threshold(q.values, q.size, take, take + take // 2), q.bound, s.chosen, True)
-        score_rows(r, q, s.chosen.rows, s.chosen.size)
+        score_rows(r, q, s, s.chosen.rows, s.chosen.size)
         split(q, -FAR, q.bound, s.chosen, True)
         if q.size <= keep:
             q.limit = v.imin(r.room, 2 * q.size + 256 + 2 * r.k)
@@ -121,7 +145,7 @@ def finish(r: Request, q: Query, s: Scratch, i: int, rows: I64, distances: F32, 
     if q.size and not q.gave_up:
         settle(r, q, s, 0)
     if r.tail_size:
-        score_rows(r, q, r.tail, r.tail_size)
+        score_rows(r, q, s, r.tail, r.tail_size)
     found = q.found
     sort_heap(q.best, found)
     for rank in range(k):
@@ -133,6 +157,8 @@ def finish(r: Request, q: Query, s: Scratch, i: int, rows: I64, distances: F32, 
     verdict = HARD if reach > r.hard_reach else SETTLED
     if q.gave_up or reach >= r.strange_reach or q.norm > r.strange_norm or q.admitted < r.share * f32(q.offered):
         verdict = UNSETTLED
+    if q.damaged:
+        verdict = UNUSABLE
     if reports:
         report = reports + i * REPORT
         report[VERDICT], report[WORK], report[SCORED] = verdict, q.work, q.scored
@@ -173,7 +199,8 @@ def search_tail(
     for i in range(count):
         if not begin(r, s, s.arena, given, offsets, without, i):
             return UNUSABLE
-        finish(r, as_query(s.arena), s, i, rows, distances, reports)
+        if finish(r, as_query(s.arena), s, i, rows, distances, reports) == UNUSABLE:
+            return UNUSABLE
     return SETTLED
 
 

@@ -5,9 +5,10 @@ whatever the query (Gao and Long, RaBitQ). So a scan of signatures keeps a recal
 """
 
 from nearish.kernels.blocks import OTHER_RUN, lower_bounds, lower_bounds_of_two
-from nearish.kernels.bytes import ROUNDING, Projection, project_point
+from nearish.kernels.bytes import ROUNDING, project_point
 from nearish.kernels.lists import RUN, Lists, code_start, place_residual
 from nearish.kernels.nibbles import BLOCK, MIDDLE, block_sums, sign_tables, store_table
+from nearish.kernels.planes import Hyperplanes, Signatures
 from nearish.kernels.pools import FAR
 from nearish.kernels.query import UNUSABLE, Query, Request, as_query
 from nearish.kernels.scratch import Scratch
@@ -15,27 +16,13 @@ from nearish.kernels.shortlist import begin_all, finish_all, offer_all
 from nearish.kernels.space import Space
 from nearish.kernels.stored import Stored
 from nearish.simd import portable as v
+from nearish.simd import system
 from nearish.simd.jit import inline, kernel, routine
-from nearish.simd.pointers import F32, I32, I64, U8, Struct
+from nearish.simd.pointers import F32, I32, I64, U8
 from nearish.simd.portable import f32
 
+RESIDENT_RUNS = 32  # that a scan of a mapped file keeps in memory
 ROUNDS = 3  # each mixes a coordinate with 63 others
-
-
-class Hyperplanes(Struct):
-    """Independent ones from `gaussian`, or else a random rotation: rounds of shuffling and Hadamard transforms."""
-
-    bits: int
-    gaussian: Projection
-    width: int  # of the rotation; zero with `gaussian`
-    shuffles: I32
-    flips: F32  # ±1/8, which also normalises
-    noise: float  # the deviation of a sum by signs, for a query of unit length
-
-
-class Signatures(Struct):
-    lists: Lists  # one
-    planes: Hyperplanes
 
 
 @routine
@@ -103,23 +90,51 @@ def _keep_agreeing(lists: Lists, tables: U8, start: int, count: int, most: float
 
 
 @routine
-def _aim(index: Signatures, r: Request, q: Query, s: Scratch) -> None:
+def _aim(index: Signatures, r: Request, q: Query, s: Scratch, sigmas: float, most: float) -> None:
     """Fill a query's tables: those that estimate, and after them those that count disagreements."""
     planes, bits = index.planes, 8 * index.lists.size
     sides(planes, s, q.point, r.space.width, s.point)
     step = sign_tables(s.point, bits, q.codes)
     variance = planes.noise * planes.noise * q.norm + step * step * ROUNDING * ROUNDING * f32(bits >> 2)
-    q.unit, q.base, q.doubt = f32(-2) * step, q.norm, f32(2) * r.sigmas * v.sqrt(variance)
-    if r.effort < planes.bits:
+    q.unit, q.base, q.doubt = f32(-2) * step, q.norm, f32(2) * sigmas * v.sqrt(variance)
+    if most < planes.bits:
         _disagreement_tables(s.point, bits, q.codes + 4 * bits)
 
 
 @routine
-def _offer_run(index: Signatures, r: Request, q: Query, s: Scratch, start: int, count: int, lowers: F32) -> None:
+def _offer_run(
+    index: Signatures, r: Request, q: Query, s: Scratch, most: float, start: int, count: int, lowers: F32
+) -> None:
     lists = index.lists
-    if r.effort < index.planes.bits:  # only the candidates count as work
-        q.work += _keep_agreeing(lists, q.codes + 32 * lists.size, start, count, r.effort, lowers) - count
+    if most < index.planes.bits:  # only the candidates count as work
+        q.work += _keep_agreeing(lists, q.codes + 32 * lists.size, start, count, most, lowers) - count
     offer_all(r, q, s, lists.rows + start, lowers, count)
+
+
+@routine
+def _scan(index: Signatures, r: Request, s: Scratch, count: int, sigmas: float, most: float) -> None:
+    """For the queries in the arena. The candidates are the rows that disagree with one in `most` bits at most."""
+    lists, others = index.lists, s.floats + OTHER_RUN
+    for i in range(count):
+        _aim(index, r, as_query(s.arena + i * r.stride), s, sigmas, most)
+    for start in range(0, lists.sizes[0], RUN):  # a run stays in cache while the queries pass over it in pairs
+        size = v.imin(RUN, lists.sizes[0] - start)
+        for i in range(0, count, 2):
+            q, partner = as_query(s.arena + i * r.stride), as_query(s.arena + (i + 1) * r.stride)
+            if i + 1 < count:
+                lower_bounds_of_two(lists, q, partner, start, size, s.floats, others)
+                _offer_run(index, r, partner, s, most, start, size, others)
+            else:
+                lower_bounds(lists, q, start, size, s.floats)
+            _offer_run(index, r, q, s, most, start, size, s.floats)
+        if index.mapping and (start // RUN % RESIDENT_RUNS == RESIDENT_RUNS - 1 or size < RUN):
+            system.unmap(index.mapping, index.mapping_size)
+
+
+@inline
+def scan_recent(r: Request, s: Scratch, count: int) -> None:
+    if r.recent_size:
+        _scan(r.recent, r, s, count, r.recent_sigmas, FAR)
 
 
 @kernel
@@ -135,20 +150,8 @@ def search_signs(
     distances: F32,
     reports: F32,
 ) -> int:
-    """Scan all signatures. The candidates are the rows that disagree with the query's in `r.effort` bits at most."""
     if not begin_all(r, s, given, count, offsets, without):
         return UNUSABLE
-    lists, others = index.lists, s.floats + OTHER_RUN
-    for i in range(count):
-        _aim(index, r, as_query(s.arena + i * r.stride), s)
-    for start in range(0, lists.sizes[0], RUN):  # a run stays in cache while the queries pass over it in pairs
-        size = v.imin(RUN, lists.sizes[0] - start)
-        for i in range(0, count, 2):
-            q, partner = as_query(s.arena + i * r.stride), as_query(s.arena + (i + 1) * r.stride)
-            if i + 1 < count:
-                lower_bounds_of_two(lists, q, partner, start, size, s.floats, others)
-                _offer_run(index, r, partner, s, start, size, others)
-            else:
-                lower_bounds(lists, q, start, size, s.floats)
-            _offer_run(index, r, q, s, start, size, s.floats)
+    _scan(index, r, s, count, r.sigmas, r.effort)
+    scan_recent(r, s, count)
     return finish_all(r, s, count, rows, distances, reports)

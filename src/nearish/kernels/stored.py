@@ -1,5 +1,6 @@
 """The stored vectors: checking them, reading them at any precision, and exact distances."""
 
+from nearish.kernels.pages import Pages, Reader, ask, take
 from nearish.simd import portable as v
 from nearish.simd.emit import Floats
 from nearish.simd.jit import inline, kernel, routine
@@ -15,12 +16,18 @@ SHORTEST = 1e-15  # and the direction of a shorter vector is lost in them
 
 
 class Stored(Struct):
-    """Rows below `split` are in `base`, which may be a read-only mapping; later ones are in `extra`."""
+    """Rows from `first` to `split` are in `base`, which may be a read-only mapping; later ones are in `extra`.
+
+    If `base` is null they are in `pages`, and only `ask_row` and `take_row` reach them.
+    """
 
     base: U8
+    pages: Pages
     extra: U8
+    first: int
     split: int
-    stride: int
+    stride: int  # bytes in a vector
+    pitch: int  # and from one row to the next
     dim: int
     precision: int
     metric: int
@@ -35,7 +42,21 @@ def fetch(at: U8, size: int) -> None:
 
 @inline
 def row_at(s: Stored, row: int) -> U8:
-    return s.base + row * s.stride if row < s.split else s.extra + (row - s.split) * s.stride
+    return s.base + (row - s.first) * s.pitch if row < s.split else s.extra + (row - s.split) * s.pitch
+
+
+@inline
+def ask_row(s: Stored, io: Reader, ticket: int, row: int, size: int) -> None:
+    if row < s.split and not s.base:
+        ask(s.pages, io, ticket, row * s.pitch, size, True)
+    else:
+        fetch(row_at(s, row), size)
+
+
+@inline
+def take_row(s: Stored, io: Reader, ticket: int, row: int) -> U8:
+    """Null if the row is damaged."""
+    return take(s.pages, io, ticket) if row < s.split and not s.base else row_at(s, row)
 
 
 @inline
@@ -91,12 +112,12 @@ def decode_directed(s: Stored, row: int, out: F32) -> None:
 
 
 @routine
-def score(s: Stored, metric: int, vector: F32, row: int) -> float:
+def score_at(s: Stored, metric: int, vector: F32, at: U8) -> float:
     """The distance from a zero-padded vector to a row, but squared and zoomed under Euclidean distance.
 
     Cosine is half the squared gap between unit vectors, which keeps the digits that 1 − dot would cancel.
     """
-    at, whole = row_at(s, row), s.dim & ~15
+    whole = s.dim & ~15
     last = _last_values(s, at) if s.dim & 15 else v.splat(0)
     ending = v.load(vector + whole) if s.dim & 15 else v.splat(0)
     if metric == DOT:
@@ -117,6 +138,11 @@ def score(s: Stored, metric: int, vector: F32, row: int) -> float:
         gap = (_values(s, at, i) * shrink - v.load(vector + i)) * zoom
         sums = v.fma(gap, gap, sums)
     return v.total(sums)
+
+
+@inline
+def score(s: Stored, metric: int, vector: F32, row: int) -> float:
+    return score_at(s, metric, vector, row_at(s, row))
 
 
 @inline

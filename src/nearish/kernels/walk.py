@@ -32,7 +32,7 @@ def _log2(x: float) -> float:
 
 
 @inline
-def _pick(rows: I32, values: F32, size: int, previous: int) -> tuple[int, float]:
+def pick(rows: I32, values: F32, size: int, previous: int) -> tuple[int, float]:
     """Strike every copy of the previous pick from a pool, and find the next."""
     v.store(values + size, v.splat(FAR))
     best, best_rows = v.splat(FAR), v.splat_int(0)
@@ -46,7 +46,7 @@ def _pick(rows: I32, values: F32, size: int, previous: int) -> tuple[int, float]
 
 
 @inline
-def _rank(top: F32, k: int, value: float) -> float:
+def rank(top: F32, k: int, value: float) -> float:
     """Insert into the sorted least values, and return the k-th."""
     before = v.splat(-FAR)
     for i in range(0, k, 16):
@@ -57,12 +57,11 @@ def _rank(top: F32, k: int, value: float) -> float:
 
 
 @routine
-def _enter(g: Graph, r: Request, q: Query, s: Scratch) -> float:
+def enter(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     """Fill the query's tables, and the hot pool with the best root of each lane. Returns the tables' step."""
     if g.axes:
         multiply(g.axes, q.point, r.stored.dim, s.point, g.bits)
     else:
-        aim(g.codes, q)
         project_point(g.projection, q.point, s, s.point)
     unit = sign_tables(s.point, g.bits, s.tables)
     best, best_rows = v.splat(FAR), v.splat_int(0)
@@ -72,6 +71,8 @@ def _enter(g: Graph, r: Request, q: Query, s: Scratch) -> float:
         best_rows, best = v.select(high < best, v.load_ints(g.roots + i + 16), best_rows), v.minimum(best, high)
     s.hot.size = push_lanes(s.hot.rows, s.hot.values, 0, best < UNBOUNDED, best_rows, best)
     s.cold.size = 0
+    for i in range(0, r.rank, 16):
+        v.store(s.top + i, v.splat(UNBOUNDED))
     return unit
 
 
@@ -93,25 +94,32 @@ def _warm(s: Scratch, bound: float) -> float:
 
 
 @routine
-def _local_tables(g: Graph, s: Scratch, origin: F32) -> float:
+def local_tables(g: Graph, s: Scratch, origin: F32) -> float:
     for i in range(0, g.bits, 16):
         v.store(s.other + i, v.load(s.point + i) - v.load(origin + i))
     return sign_tables(s.other, g.bits, s.tables)
 
 
+@inline
+def walk_bound(g: Graph, r: Request, kth: float, hops: int) -> float:
+    """The estimate past which a node is not worth expanding. Costs under dot have no zero to take a share of."""
+    slack = r.effort - TAPER * _log2(f32(hops + 32) / f32(64))
+    return v.fmin(UNBOUNDED, kth + slack * (g.typical_cost if r.stored.metric == DOT else v.fmax(kth, 0)))
+
+
 @routine
 def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     """Expand nodes into the trail. Returns the cost under which they may be among the k nearest."""
-    unit, k, visited, fine = _enter(g, r, q, s), r.rank, s.visited, bool(g.axes)
+    unit, k, visited, fine = enter(g, r, q, s), r.rank, s.visited, bool(g.axes)
     rows, values, size, trail, costs = s.hot.rows, s.hot.values, s.hot.size, s.trail.rows, s.trail.values
-    for i in range(0, k, 16):
-        v.store(s.top + i, v.splat(UNBOUNDED))
+    if not fine:
+        aim(g.codes, q)
     kth, bound, pivot, error = UNBOUNDED, UNBOUNDED, FAR, f32(0)
     picked, done, node, limit, budget = 0, 0, -1, HOT, v.imin(r.budget, POOL)
     while True:
         coming = v.null()
         while picked - done < v.imin(IN_FLIGHT, 1 + done // 2):
-            best, guess = _pick(rows, values, size, node)
+            best, guess = pick(rows, values, size, node)
             if guess > pivot and pivot < bound:
                 s.hot.size = size
                 pivot = _warm(s, bound)
@@ -143,18 +151,16 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
         if fine:
             fetch(coming, g.own)
             own = q.gain * score(r.stored, r.stored.metric, q.vector, source)
-            unit = _local_tables(g, s, as_f32(record))
+            unit = local_tables(g, s, as_f32(record))
         else:
             own = cost(g.codes, q, record, coming)
         costs[done] = own
         done += 1
         if own < kth and passes(r, q, source):
-            kth = _rank(s.top, k, own)
+            kth = rank(s.top, k, own)
             if not fine:
                 error = cost_error(g.codes, q, record)
-        slack = r.effort - TAPER * _log2(f32(done + 32) / f32(64))
-        # Costs under dot have no natural zero to take a share of.
-        bound = v.fmin(UNBOUNDED, kth + slack * (g.typical_cost if r.stored.metric == DOT else v.fmax(kth, 0)) + error)
+        bound = walk_bound(g, r, kth, done) + error
 
         for slot in range(0, g.degree, 32):
             low, high = estimate(g, s.tables, unit, block_at(g, record, slot), own, block_at(g, coming, slot))

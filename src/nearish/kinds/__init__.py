@@ -1,6 +1,7 @@
 """The kinds of index. Each is a `Structure`: rows in, rows out, with no ids and no files."""
 
 from nearish.kinds.base import Structure
+from nearish.kinds.diskann import DiskGraph
 from nearish.kinds.exact import Exact
 from nearish.kinds.graph import Graph
 from nearish.kinds.hnsw import Hnsw
@@ -12,6 +13,7 @@ from nearish.kinds.vamana import Vamana
 KINDS: dict[str, type[Structure]] = {
     "exact": Exact,
     "graph": Graph,
+    "diskann": DiskGraph,
     "hnsw": Hnsw,
     "vamana": Vamana,
     "ivf": Ivf,

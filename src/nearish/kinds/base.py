@@ -10,13 +10,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from nearish.codecs.space import fit_space
-from nearish.codecs.store import Store
+from nearish.codecs.store import Store, row_bytes
 from nearish.jobs import Job
+from nearish.kernels.pools import FAR
 from nearish.kernels.query import Request, query_bytes
 from nearish.kernels.space import Space
 from nearish.memory import Array, round_up
 from nearish.simd.jit import Kernel
 from nearish.simd.pointers import Struct
+from nearish.storage.workspace import Memory
 
 State = dict[str, Any]
 """Nested dicts of JSON values and arrays."""
@@ -49,13 +51,19 @@ class Materials:
     two_towers: bool  # whether those came from the user, for items of unequal length
     neighbours: Array  # for some typical queries, the nearest rows in order
     hardness: float  # the data's local intrinsic dimension
+    workspace: Memory
+
+    @property
+    def sample_size(self) -> int:
+        """The rows to fit means and axes to. That takes a few copies of them in float64."""
+        return int(np.clip(self.workspace.budget / (40 * self.store.dim), SAMPLE // 10, SAMPLE))
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, purpose])
 
     def space(self, whiten: bool = True) -> Space:
         whiten = whiten and self.two_towers and self.queries is not None and len(self.queries) >= WHITENING_QUERIES
-        return fit_space(self.store, self.training[:SAMPLE], self.queries, whiten)
+        return fit_space(self.store, self.training[: self.sample_size], self.queries, whiten)
 
 
 class Knobs(NamedTuple):
@@ -94,6 +102,7 @@ class Structure(ABC):
 
     OPTIONS: ClassVar[dict[str, Option]] = {}
     MAPS_VECTORS: ClassVar[bool] = False  # whether the stored vectors stay in the file
+    PAGED: ClassVar[bool] = False  # whether it is itself kept with them there, and so takes no more rows
     SCANS: ClassVar[bool] = False  # whether every search reads the code of every row
     GROWS: ClassVar[bool] = False  # whether it stays good, without training again, as rows like its own are added
     kernel: Kernel[int]
@@ -118,6 +127,10 @@ class Structure(ABC):
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
         """With the distinct rows that were held out of `Materials.training`, if that has left them out of it."""
         return self
+
+    def housed(self, store: Store) -> Store:
+        """The store that it is searched with, given the one that it was built from."""
+        return store
 
     @abstractmethod
     def state(self) -> State: ...
@@ -154,6 +167,16 @@ class Structure(ABC):
         """About the most that it will hold for each row."""
 
     @classmethod
+    def building_bytes(cls, dim: int, options: Mapping[str, Any]) -> float:
+        """And what a build holds besides."""
+        return 16
+
+    @classmethod
+    def stored_bytes(cls, dim: int, precision: str, options: Mapping[str, Any]) -> int:
+        """The size of a stored row."""
+        return row_bytes(dim, precision)
+
+    @classmethod
     def check_options(cls, options: Mapping[str, Any], dim: int) -> None:
         """Refuse options that are each in range but do not go together."""
         return
@@ -186,7 +209,8 @@ class Structure(ABC):
     def request(self, store: Store, k: int, knobs: Knobs, **fields: Any) -> Request:
         room = round_up(self.room + 4 * k, 16)
         defaults = {"budget": 1 << 40, "horizon": 1 << 40, "visible": self.count, "rank": max(k, LEAST_RANK)}
-        limits = dict.fromkeys(("hard_reach", "strange_reach", "strange_norm"), 3e38)
+        limits = dict.fromkeys(("hard_reach", "strange_reach", "strange_norm"), FAR)
+        codes = max(self.code_bytes(), 8 * self.space.width if "recent" in fields else 0)
         return Request(
             stored=store.struct,
             space=self.space,
@@ -194,6 +218,6 @@ class Structure(ABC):
             effort=knobs.effort,
             sigmas=knobs.sigmas,
             room=room,
-            stride=query_bytes(self.space.width, k, room, self.code_bytes()),
+            stride=query_bytes(self.space.width, k, room, codes),
             **(defaults | limits | fields),
         )

@@ -4,7 +4,7 @@ Its effort sets the walk's slack, on a scale where it is roughly the number of n
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,12 +16,13 @@ from nearish.codecs.space import byte_projection, panels, place, principal_axes,
 from nearish.codecs.store import Store
 from nearish.jobs import Job
 from nearish.kernels import records as layout
-from nearish.kernels.bytes import Codes, Projection, code_size, encode_codes
+from nearish.kernels.bytes import Codes, code_size, encode_codes
 from nearish.kernels.nibbles import BLOCK
+from nearish.kernels.planes import Projection
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
 from nearish.kernels.walk import explore_graph, search_graph
-from nearish.kinds.base import SAMPLE, Knobs, Materials, Option, State, Structure, require, steps, within
+from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps, within
 from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
 from nearish.kinds.linking import Linker, TwinTable, arrivals, batches, check_targets, pruner
 from nearish.memory import Array, allocate, round_up, with_room
@@ -69,32 +70,57 @@ class Graph(Structure):
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
-        store, space, job = materials.store, materials.space(), materials.job
+        graph = cls.blank(materials).with_degree(materials.options.get("degree", BLOCK))
+        how = refining(graph.hardness, materials.store.count)
+        graph = graph.linked(materials.store, materials.training, how, materials.job)
+        return replace(graph, twins=TwinTable.among(materials.distinct))
+
+    @classmethod
+    def blank(cls, materials: Materials, settle: Callable[[int, bool], int] = lambda bits, _: bits) -> Self:
+        """Trained, but without rows. `settle` may lower the bits of an edge, knowing whether the graph is fine."""
+        store, space = materials.store, materials.space()
         near, rng = Neighbourhoods(materials, space), materials.rng(5)
-        sample = place(store, space, materials.training[:SAMPLE])[0][:, : store.dim]
+        sample = place(store, space, materials.training[: materials.sample_size])[0][:, : store.dim]
         axes = principal_axes(sample, MOST_EDGE_BITS, rng)
-        bits, fine = near.edge_bits(axes), near.too_fine_for_bytes()
+        fine = near.too_fine_for_bytes()
+        bits = settle(near.edge_bits(axes), fine)
         matrix = axes[:, :bits] @ random_rotation(bits, rng)[: axes.shape[1]]  # evens out what each sign bit carries
         graph = cls(
             space=space,
             records=allocate((0, 0), np.uint8),
             count=0,
             dim=store.dim,
-            degree=materials.options.get("degree", BLOCK),
+            degree=BLOCK,
             bits=bits,
             projection=None if fine else byte_projection(matrix),
             axes=panels(matrix) if fine else None,
             typical_cost=near.typical_length() if store.metric == "dot" else 1.0,
             hardness=materials.hardness,
-            twins=TwinTable.among(materials.distinct),
+            twins=TwinTable.among(materials.distinct[:0]),
             roots=allocate(0, np.int32),
             root_blocks=allocate(0, np.uint8),
         )
-        graph = replace(graph, records=allocate((0, graph.stride), np.uint8))._with_records(store, job)
-        cache = None if fine else allocate((store.count, bits), np.float32)
+        return graph.with_degree(BLOCK)
+
+    def with_degree(self, degree: int) -> Self:
+        """A blank graph with room for so many edges."""
+        graph = replace(self, degree=degree)
+        return replace(graph, records=allocate((0, graph.stride), np.uint8))
+
+    def rooted(self, store: Store) -> Self:
+        """A blank graph with the rows of the store, all of them roots, and no edges."""
+        graph = self._with_records(store, Job(1))
+        if self.axes is not None:
+            graph._project(store, 0, store.count, None)
+        return graph._rooted_at(store, np.arange(store.count))
+
+    def linked(self, store: Store, nodes: Array, last: Pass, job: Job) -> Self:
+        """A blank graph with the rows of the store, and edges among `nodes`, which are in random order."""
+        graph = self._with_records(store, job)
+        cache = None if self.axes is not None else allocate((store.count, self.bits), np.float32)
         job.run(lambda a, b: graph._project(store, a, b, cache), store.count, "Projecting", 256)
 
-        nodes, done, quiet = materials.training, 1, Job(job.threads)
+        done, quiet = 1, Job(job.threads)
         for batch in batches(nodes[1:], 1, 1.0):
             graph = graph._rooted_at(store, nodes[: min(done, ROOTS)])
             linker = graph._linker(store, job if len(batch) > 20_000 else quiet, cache)
@@ -102,7 +128,7 @@ class Graph(Structure):
             done += len(batch)
         graph, nodes = graph._rooted_at(store, nodes[:ROOTS]), np.sort(nodes)
         linker = graph._linker(store, job, cache)
-        linker.adopt(nodes, graph._link(store, linker, nodes, refining(graph.hardness, graph.count), "Refining edges"))
+        linker.adopt(nodes, graph._link(store, linker, nodes, last, "Refining edges"))
         return graph
 
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
@@ -124,8 +150,13 @@ class Graph(Structure):
         return replace(graph, twins=twins)
 
     @property
+    def origin_bytes(self) -> int:
+        """Of the projection that a fine graph's record holds."""
+        return 0 if self.axes is None else 4 * self.bits
+
+    @property
     def own(self) -> int:
-        return 4 * self.bits if self.axes is not None else code_size(self.dim)
+        return self.origin_bytes or code_size(self.dim)
 
     @property
     def block_bytes(self) -> int:
@@ -141,9 +172,13 @@ class Graph(Structure):
 
     @cached_property
     def struct(self) -> layout.Graph:
-        coarse = Codes(data=self.records, stride=self.stride, size=self.own, dim=self.dim)
+        return self._struct(self.records)
+
+    def _struct(self, records: Array | None) -> layout.Graph:
+        coarse = Codes(data=records, stride=self.stride, size=self.own, dim=self.dim)
         return layout.Graph(
-            records=self.records,
+            records=records,
+            count=self.count,
             stride=self.stride,
             own=self.own,
             degree=self.degree,
@@ -211,27 +246,40 @@ class Graph(Structure):
     def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
         return code_size(dim) + int(options.get("degree", BLOCK)) * (8 + min(round_up(dim, 64), 384) / 8)
 
-    def state(self) -> State:
+    @classmethod
+    def building_bytes(cls, dim: int, options: Mapping[str, Any]) -> float:
+        """A node's projection, the edges that it chose, and those that it is offered."""
+        return 4 * min(round_up(dim, 64), 384) + 18 * int(options.get("degree", BLOCK)) + 64
+
+    def _model(self) -> State:
         names = ("dim", "degree", "bits", "axes", "typical_cost", "hardness", "roots", "root_blocks")
         return {name: getattr(self, name) for name in names} | {
             "space": self.space.state(),
-            "records": self.records[: self.count],
             "projection": self.projection and self.projection.state(),
             "twins": self.twins.state(),
         }
 
-    @classmethod
-    def restore(cls, state: State, store: Store) -> Self:
-        parts: State = {
+    def state(self) -> State:
+        return self._model() | {"records": self.records[: self.count]}
+
+    @staticmethod
+    def _restored(state: State) -> State:
+        return state | {
             "space": Space.restore(state["space"]),
             "projection": state["projection"] and Projection.restore(state["projection"]),
             "twins": TwinTable.restore(state["twins"]),
         }
-        graph = cls(**(state | parts), count=len(state["records"]))
-        require(graph.dim == store.dim and graph.bits <= MOST_EDGE_BITS and graph.records.shape[1] == graph.stride)
-        require(within(graph.roots, 0, graph.count))
+
+    def _checked(self, store: Store) -> Self:
+        require(self.dim == store.dim and self.bits <= MOST_EDGE_BITS and self.records.shape[1] == self.stride)
+        require(within(self.roots, 0, self.count))
+        require(len(self.root_blocks) * BLOCK == len(self.roots) * self.block_bytes)
+        return self
+
+    @classmethod
+    def restore(cls, state: State, store: Store) -> Self:
+        graph = cls(**cls._restored(state), count=len(state["records"]))._checked(store)
         check_targets(graph.targets, graph.count)
-        require(len(graph.root_blocks) * BLOCK == len(graph.roots) * graph.block_bytes)
         return graph
 
     @property

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -45,7 +45,24 @@ class Ivf(Structure):
         space, store = materials.space(), materials.store
         partition = Partition.train(materials, space, list_count(materials, 4))
         empty = cls(space, partition, tile_shelves(partition.centroids, store.dim), 0)
-        return empty.extended(store, materials.job, ExitStack())
+        return empty._filled(materials)
+
+    def _filled(self, materials: Materials) -> Self:
+        """An empty one with all the rows. Their lists are found first, so that each gets just the room it needs."""
+        store, job, homes = materials.store, materials.job, np.empty(materials.store.count, np.uint16)
+        sizes = np.zeros(len(self.shelves.sizes), np.int64)
+        for window, inner in store.windows(0, job, "Assigning rows to lists"):
+            found = materials.workspace.remembered(f"homes{window.first}", partial(self._homes, window, inner))["homes"]
+            homes[window.first : window.count] = found
+            sizes += np.bincount(found, minlength=len(sizes))
+        filled = replace(self, shelves=self.shelves.reserved(sizes), count=store.count)
+        for window, inner in store.windows(0, job, "Encoding"):
+            rows = np.arange(window.first, window.count)
+            filled = replace(filled, shelves=filled._with_rows(window, rows, homes[rows], inner))
+        return filled
+
+    def _homes(self, window: Store, job: Job) -> State:
+        return {"homes": self.partition.homes(window, self.space, np.arange(window.first, window.count), job)}
 
     def _with_rows(self, store: Store, rows: Array, homes: Array, job: Job) -> Shelves:
         return with_tiles(self.shelves, store, self.space, rows, homes, job)

@@ -1,7 +1,7 @@
 """Linking nodes into a graph, a batch at a time (after ParlayANN).
 
 A batch is searched for in a graph that nothing is changing, and then each node's edges are written by one thread. So
-the graph needs no locks, and is the same on any number of threads. Builds and later additions are the same steps.
+the graph needs no locks, and is the same on any number of threads.
 """
 
 from collections.abc import Callable, Iterator
@@ -86,7 +86,7 @@ class TwinTable:
 
     @classmethod
     def among(cls, distinct: Array) -> Self:
-        rows = np.flatnonzero(distinct != np.arange(len(distinct)))
+        rows = np.flatnonzero(distinct != np.arange(len(distinct), dtype=np.int32))
         return cls.of(distinct[rows], rows)
 
     def joined(self, nodes: Array, rows: Array) -> Self:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from nearish.jobs import Job
 from nearish.kernels.lists import Lists
 from nearish.kernels.nibbles import BLOCK
 from nearish.kinds.base import State, require, within
-from nearish.memory import Array, aligned, allocate, with_room
+from nearish.memory import Array, aligned, allocate, release, with_room
 
 Encode = Callable[[Lists, Array, Array, Array], object]
 """Writes the codes of some rows, given their lists and their slots."""
@@ -56,6 +56,17 @@ class Shelves:
             size=self.columns["codes"].shape[1],
             **self.columns,
         )
+
+    def reserved(self, sizes: Array, allocate: Callable[[tuple[int, ...], Any], Array] = allocate) -> Self:
+        """Empty shelves, with room for lists of these sizes."""
+        rooms = whole_blocks(sizes)
+        used = int(rooms.sum())
+        columns = {name: allocate((used, *column.shape[1:]), column.dtype) for name, column in self.columns.items()}
+        return type(self)(self.centroids, (np.cumsum(rooms) - rooms).astype(np.int32), 0 * rooms, rooms, columns, used)
+
+    def release(self) -> None:
+        for column in self.columns.values():
+            release(column)
 
     def enlarged(self, added: Array) -> Self:
         """With `added` more slots in each list, which are yet to be written."""

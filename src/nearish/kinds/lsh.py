@@ -126,7 +126,7 @@ class Lsh(SignatureScan):
         store, space = materials.store, materials.space()
         bits = materials.options.get("bits", round_up(store.dim, 64))
         planes = independent_planes if bits <= INDEPENDENT_BITS else orthogonal_planes
-        return cls.over(store, space, planes(store.dim, bits, materials.rng(4)), materials.job)
+        return cls.over(materials, space, planes(store.dim, bits, materials.rng(4)))
 
     @classmethod
     def restore(cls, state: State, store: Store) -> Any:

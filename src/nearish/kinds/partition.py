@@ -44,9 +44,12 @@ class Partition:
     dim: int
 
     @classmethod
-    def train(cls, materials: Materials, space: Space, count: int) -> Self:
+    def train(cls, materials: Materials, space: Space, count: int, rows_each: int = ROWS_PER_CENTROID) -> Self:
         store, job = materials.store, materials.job
-        rows = materials.training[: min(ROWS_PER_CENTROID * count, max(count, len(materials.training) * 3 // 4))]
+        affordable = max(8 * count, materials.workspace.budget / (8 * space.width))
+        rows = materials.training[
+            : int(min(rows_each * count, affordable, max(count, len(materials.training) * 3 // 4)))
+        ]
         points, biases = place(store, space, rows)
         count = min(count, len(rows))
         centroids, no_lifts, rng = points[:count].copy(), np.zeros(count, np.float32), materials.rng(1)
@@ -63,7 +66,8 @@ class Partition:
             means: Array = np.bincount(homes, values, count) / np.maximum(sizes, 1)
             return means
 
-        spreads = mean(_squares(points - centroids[homes]))
+        spans = [slice(start, start + 4096) for start in range(0, len(rows), 4096)]
+        spreads = mean(np.concatenate([_squares(points[span] - centroids[homes[span]]) for span in spans]))
         if store.metric != "dot":
             return cls(centroids, (SPREAD_WEIGHT * spreads).astype(np.float32), store.dim)
         # What matters is a list's best row, so a list whose costs vary more is worth probing sooner (Bruch et al.).

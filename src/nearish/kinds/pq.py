@@ -6,7 +6,6 @@ for more of the codes' error the fewer neighbours may be missed.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
@@ -19,9 +18,9 @@ from nearish.codecs.space import byte_projection, directions, place
 from nearish.codecs.store import Store
 from nearish.errors import InputError
 from nearish.jobs import Job
-from nearish.kernels.bytes import Projection
 from nearish.kernels.lists import Lists
 from nearish.kernels.nibbles import LONGEST
+from nearish.kernels.planes import Projection
 from nearish.kernels.products import Codebook, Products, encode_products, search_products
 from nearish.kernels.scratch import scratch
 from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, sigmas_for_effort, steps
@@ -31,6 +30,7 @@ from nearish.kinds.partition import Partition
 from nearish.memory import Array
 
 BOUND_MISSES = 0.005  # of the 0.05 that recall 0.95 allows; scoring more rows is cheaper than probing more lists
+TRIAL_ROWS = 25_000  # that a query scans, at most, when the noise is measured
 TRAINING_VALUES = 4_000_000
 WIDEST_SUBSPACE = 512
 MOST_SUBSPACES = 2 * LONGEST
@@ -71,6 +71,11 @@ class IvfPq(Ivf):
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
+        trained = materials.workspace.remembered("model", lambda: cls._trained(materials).state())
+        return cls.restore(trained, materials.store)._filled(materials)
+
+    @classmethod
+    def _trained(cls, materials: Materials) -> Self:
         space, store, job = materials.space(), materials.store, materials.job
         partition = Partition.train(materials, space, cls._lists(materials))
         bits = materials.options.get("bits", 4)
@@ -80,12 +85,13 @@ class IvfPq(Ivf):
         unit = directions(residuals[:, : store.dim])
         book, rotation, noise = train_products(unit, subspaces, bits, materials.rng(2), job)
         shelves = Shelves.empty(partition.centroids, book.subspaces * bits // 8)
-        empty = cls(space, partition, shelves, 0, book, byte_projection(rotation), noise, subspaces)
-        return empty.extended(store, job, ExitStack())
+        return cls(space, partition, shelves, 0, book, byte_projection(rotation), noise, subspaces)
 
     def adjusted(self, search: Callable[[Structure, Knobs], Array]) -> Self:
         """Scale the noise, which was estimated for queries in any direction, to what real ones meet."""
-        probes = math.ceil(len(self.shelves.sizes) / 32)
+        probes = min(
+            math.ceil(len(self.shelves.sizes) / 32), math.ceil(TRIAL_ROWS * len(self.shelves.sizes) / self.count)
+        )
         reach = search(self, Knobs(probes, 8))[:, -1:]
         for scale in 0.4 * 1.2 ** np.arange(14):
             if (search(self, Knobs(probes, scale * _sigmas(0.05))) > reach).mean() <= BOUND_MISSES:

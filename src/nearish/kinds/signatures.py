@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -12,13 +13,14 @@ import numpy as np
 from nearish.codecs.space import byte_projection
 from nearish.codecs.store import Store
 from nearish.jobs import Job
-from nearish.kernels.lists import Lists, gather_codes
+from nearish.kernels.lists import RUN, Lists, gather_codes
+from nearish.kernels.planes import Hyperplanes, Signatures
 from nearish.kernels.scratch import scratch
-from nearish.kernels.signs import ROUNDS, Hyperplanes, Signatures, encode_signs, search_signs
+from nearish.kernels.signs import RESIDENT_RUNS, ROUNDS, encode_signs, search_signs
 from nearish.kernels.space import Space
 from nearish.kinds.base import Knobs, Materials, State, Structure, require, sigmas_for_effort, steps, within
 from nearish.kinds.lists import Shelves
-from nearish.memory import Array, aligned, round_up
+from nearish.memory import Array, aligned, mapping_of, round_up
 
 MOST_BITS = 4096
 
@@ -51,23 +53,36 @@ class SignatureScan(Structure):
     planes: Hyperplanes
     shelves: Shelves
     count: int
+    fleeting: bool = False  # whether its mapped pages are let go after they are read
 
     SCANS = True
     kernel = search_signs
     together = True
 
     @classmethod
-    def over(cls, store: Store, space: Space, planes: Hyperplanes, job: Job) -> Self:
+    def over(cls, materials: Materials, space: Space, planes: Hyperplanes) -> Self:
         shelves = Shelves.empty(np.zeros((1, space.width), np.float32), round_up(planes.bits, 32) // 8)
-        return cls(space, planes, shelves, 0).extended(store, job, ExitStack())
+        shelves = shelves.reserved(np.array([materials.store.count]), materials.workspace.allocate)
+        return cls(space, planes, shelves, 0).extended(materials.store, materials.job, ExitStack())
+
+    def successor(self) -> Self:
+        """An empty scan, for the rows that come after this one's."""
+        return replace(self, shelves=self.shelves.reserved(np.array([0])))
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
         space = materials.space()
         planes = orthogonal_planes(space.width, space.width, materials.rng(3))
-        return cls.over(materials.store, space, planes, materials.job)
+        return cls.over(materials, space, planes)
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        scan = self
+        for window, inner in store.windows(self.count, job, "Signing rows"):
+            scan = scan._with_rows(window, inner)
+            scan.shelves.release()
+        return scan
+
+    def _with_rows(self, store: Store, job: Job) -> Self:
         def encode(lists: Lists, rows: Array, homes: Array, slots: Array) -> None:
             index = Signatures(lists=lists, planes=self.planes)
             encode_signs(index, store.struct, self.space, scratch(), rows, homes, slots, len(rows))
@@ -79,7 +94,11 @@ class SignatureScan(Structure):
     def of(self, rows: Array) -> Self:
         """A scan of these rows alone, with their signatures side by side."""
         shelves = Shelves.empty(self.shelves.centroids, self.shelves.struct.size).enlarged(np.array([len(rows)]))
-        gather_codes(self.shelves.struct, rows, shelves.struct, 0, len(rows))
+        cuts = np.searchsorted(rows, np.arange(0, self.count, RESIDENT_RUNS * RUN)) if self.fleeting else [0]
+        for start, stop in pairwise([*cuts, len(rows)]):
+            gather_codes(self.shelves.struct, rows, shelves.struct, start, stop)
+            if self.fleeting and start < stop:
+                self.shelves.release()
         return replace(self, shelves=shelves)
 
     @classmethod
@@ -96,11 +115,13 @@ class SignatureScan(Structure):
         shelves = Shelves.restore(state["signs"], state["count"], space.width)
         require(planes.bits <= MOST_BITS and shelves.struct.size * 8 == round_up(planes.bits, 32))
         require(not planes.width or within(state["planes"]["shuffles"], 0, planes.width))
-        return cls(space, planes, shelves, state["count"])
+        return cls(space, planes, shelves, state["count"], store.paged)
 
     @cached_property
     def struct(self) -> Signatures:
-        return Signatures(lists=self.shelves.struct, planes=self.planes)
+        mapping = mapping_of(self.shelves.columns["codes"]) if self.fleeting else None
+        size = 0 if mapping is None else len(mapping)
+        return Signatures(lists=self.shelves.struct, planes=self.planes, mapping=mapping, mapping_size=size)
 
     @property
     def options(self) -> dict[str, Any]:

@@ -74,6 +74,7 @@ def overloaded(*forms: tuple[Any, ...]) -> Callable[..., Any]:
         1: lambda typing, a: resolve(typing, a),
         2: lambda typing, a, b: resolve(typing, a, b),
         3: lambda typing, a, b, c: resolve(typing, a, b, c),
+        4: lambda typing, a, b, c, d: resolve(typing, a, b, c, d),
         5: lambda typing, a, b, c, d, e: resolve(typing, a, b, c, d, e),
     }
     function: Callable[..., Any] = intrinsic(by_arity[len(forms[0]) - 2])

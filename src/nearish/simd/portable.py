@@ -81,6 +81,11 @@ def _load_tables(b: Builder, at: Value) -> Value:
     return pick(b, range(LANES), first, second)
 
 
+def _mixed(b: Builder, x: Value) -> Value:
+    x = b.mul(x, spread(b, i32(0x2C1B3C6D)))
+    return b.xor(x, b.lshr(x, spread(b, i32(15))))
+
+
 def _prefetch(b: Builder, at: Value) -> None:
     call(b, "llvm.prefetch.p0", ir.VoidType(), at, i32(0), i32(3), i32(1))
 
@@ -109,6 +114,7 @@ splat_int: Callable[[int], Ints] = op(Ints, int)(lambda b, x: spread(b, b.trunc(
 to_floats: Callable[[Ints], Floats] = op(Floats, Ints)(lambda b, x: b.sitofp(x, FLOATS))
 rounded: Callable[[Floats], Ints] = op(Ints, Floats)(_round)  # for magnitudes under 2²²
 lane: Callable[[Ints, int], int] = op(int, Ints, int)(lambda b, x, i: b.sext(b.extract_element(x, i), i64))
+mixed: Callable[[Ints], Ints] = op(Ints, Ints)(_mixed)  # one to one, and each bit moves many
 flip_top_bits: Callable[[Ints], Ints] = op(Ints, Ints)(
     lambda b, x: b.xor(x, spread(b, i32(-0x7F7F7F80)))
 )  # of each byte

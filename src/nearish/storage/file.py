@@ -9,17 +9,18 @@ import mmap
 import os
 import struct
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import xxhash
 
 from nearish.errors import DamagedFileError, FileError
 from nearish.jobs import Job
-from nearish.memory import VECTOR, Array, allocate, round_up
+from nearish.memory import VECTOR, Array, FileMap, allocate, round_up
 from nearish.storage import disk
+from nearish.storage.paged import PAGE, Paged, page_sums
 from nearish.storage.sections import (
     Arrays,
     Meta,
@@ -29,14 +30,17 @@ from nearish.storage.sections import (
     decode_header,
     describe,
     encode_header,
+    in_chunks,
     is_sealed,
     sealed,
 )
 
 MAGIC = b"\x89NEARISH"
 VERSION = 1
-PAGE = 4096
 CHUNK = 4 << 20  # bytes under one checksum: a core's share of work, still in cache when it is hashed
+# A matrix of bytes whose name ends so stays on disk. A second section has a checksum for each of its pages.
+PAGED, PAGE_SUMS = ".paged", ".sums"
+STAYS_ON_DISK = sys.platform != "win32"  # Windows cannot replace a file that is open or mapped
 
 # Magic, version, bytes of JSON, offset of the first section, size of the file, identity. Every version starts so.
 PREAMBLE = struct.Struct("<8sQQQQ16s")
@@ -74,25 +78,12 @@ def _body_offset(header_size: int, sections: list[Section]) -> int:
     return round_up(PREAMBLE_SIZE + header_size + 8 * sum(-(-_padded(s) // CHUNK) for s in sections), PAGE)
 
 
-def _copy_chunks(parts: Iterable[memoryview], stream: BinaryIO) -> Iterator[int]:
-    """Write `parts`, and yield the checksum of each chunk of them."""
-    hasher, room = xxhash.xxh3_64(), CHUNK
-    for part in parts:
-        while len(part):
-            head, part = part[:room], part[room:]
-            hasher.update(head)
-            stream.write(head)
-            room -= len(head)
-            if not room:
-                yield hasher.intdigest()
-                hasher, room = xxhash.xxh3_64(), CHUNK
-    if room < CHUNK:
-        yield hasher.intdigest()
-
-
 def write(path: disk.PathLike, meta: Meta, arrays: Arrays, job: Job) -> str:
     """Replace the file whole or not at all, and return its identity. The caller holds its writer's lock."""
     path = disk.resolve(path)
+    paged = [section for section in describe(arrays) if section.name.endswith(PAGED)]
+    sums = {s.name + PAGE_SUMS: np.zeros(_padded(s) // PAGE, np.int32) for s in paged}  # these sort later
+    arrays = {**arrays, **sums}
     sections = describe(arrays)
     header = encode_header(meta, sections)
     body = _body_offset(len(header), sections)
@@ -102,8 +93,11 @@ def write(path: disk.PathLike, meta: Meta, arrays: Arrays, job: Job) -> str:
         table = bytearray()
         for section in sections:
             padding = memoryview(bytes(_padded(section) - section.size))
-            for digest in _copy_chunks(itertools.chain(blocks(arrays[section.name]), [padding]), stream):
-                table += digest.to_bytes(8, "little")
+            for number, chunk in enumerate(in_chunks(itertools.chain(blocks(arrays[section.name]), [padding]), CHUNK)):
+                stream.write(chunk)
+                table += checksum(chunk).to_bytes(8, "little")
+                if section in paged:
+                    sums[section.name + PAGE_SUMS][number * CHUNK // PAGE :][: len(chunk) // PAGE] = page_sums(chunk)
                 job.report("Saving", stream.tell(), size)
         front = (header + table).ljust(body - PREAMBLE_SIZE, b"\0")
         name = xxhash.xxh3_128_digest(front)
@@ -185,16 +179,36 @@ def _opened(path: disk.PathLike) -> Iterator[_Reader]:
 
 
 def read(path: disk.PathLike, mapped: Callable[[Meta], set[str]], job: Job) -> Contents:
-    """Check and load the file. The arrays that `mapped` names are read-only, and stay on disk until touched."""
+    """Check and load the file. The arrays that `mapped` names are read-only, and stay on disk until touched.
+
+    Paged arrays are not read at all, so their damage is found when they are.
+    """
     with _opened(path) as reader:
         meta, sections, checksums = reader.header()
-        on_disk = set() if sys.platform == "win32" else mapped(meta)  # Windows cannot replace a mapped file
-        raw = {s.name: allocate(s.size, np.uint8) for s in sections if s.name not in on_disk}
-        reader.check(checksums, raw, job, "Opening")
-        if len(raw) < len(sections):
-            whole = np.frombuffer(mmap.mmap(reader.stream.fileno(), reader.size, access=mmap.ACCESS_READ), np.uint8)
-            raw |= {c.section: whole[c.offset :] for c in checksums if c.start == 0 and c.section in on_disk}
-        return Contents(meta, {s.name: s.view(raw[s.name]) for s in sections}, reader.identity)
+        offsets = {chunk.section: chunk.offset for chunk in checksums if chunk.start == 0}
+        paged = {name for name in offsets if name.endswith(PAGED)} if STAYS_ON_DISK else set()
+        on_disk = (mapped(meta) & offsets.keys()) - paged if STAYS_ON_DISK else set()
+        raw = {s.name: allocate(s.size, np.uint8) for s in sections if s.name not in on_disk | paged}
+        reader.check(
+            {chunk: sum for chunk, sum in checksums.items() if chunk.section not in paged}, raw, job, "Opening"
+        )
+        if on_disk:
+            whole = np.frombuffer(FileMap(reader.stream.fileno(), reader.size, access=mmap.ACCESS_READ), np.uint8)
+            raw |= {name: whole[offsets[name] :] for name in on_disk}
+        arrays: dict[str, Any] = {s.name: s.view(raw[s.name]) for s in sections if s.name not in paged}
+        for section in sections:
+            sums = arrays.pop(section.name + PAGE_SUMS, np.empty(0))
+            if section.name in paged:
+                if (section.dtype, len(section.shape), sums.dtype, sums.size) != (
+                    "u1",
+                    2,
+                    "i4",
+                    _padded(section) // PAGE,
+                ):
+                    raise reader.damaged(f"section {section.name!r} lacks the checksums of its pages")
+                descriptor = reader.stream.fileno()
+                arrays[section.name] = Paged(reader.path, descriptor, offsets[section.name], section.shape, sums)
+        return Contents(meta, arrays, reader.identity)
 
 
 def identity(path: disk.PathLike) -> str:

@@ -2,13 +2,40 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
 
-from nearish.memory import Array
+from nearish.memory import Array, allocate, release
+
+
+class Streamed:
+    """A matrix of bytes that is not in memory, and comes a few rows at a time."""
+
+    dtype = np.dtype(np.uint8)
+
+    def __init__(self, shape: tuple[int, ...], rows: Iterable[Array]) -> None:
+        self.shape, self._rows = shape, rows
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape)
+
+    def blocks(self) -> Iterator[Array]:
+        return iter(self._rows)
+
+    def joined(self) -> Array:
+        whole, done = allocate(self.shape, self.dtype), 0
+        for block in self.blocks():
+            whole[done : done + len(block)] = block
+            done += len(block)
+        return whole
+
 
 Meta = dict[str, Any]
 Arrays = Mapping[str, Array | list[Array]]
@@ -73,11 +100,29 @@ def decode_header(text: bytes) -> tuple[Meta, list[Section]]:
 def blocks(array: Array | list[Array]) -> Iterator[memoryview]:
     """The array's bytes in C order."""
     for piece in pieces(array):
-        if piece.size:
+        if isinstance(piece, Streamed):
+            yield from (block.reshape(-1).data for block in piece.blocks())
+        elif piece.size:
             rows = piece.reshape(-1) if piece.flags.c_contiguous else piece
             step = max(1, BLOCK // (rows.nbytes // len(rows)))
             for start in range(0, len(rows), step):
                 yield np.ascontiguousarray(rows[start : start + step]).reshape(-1).view(np.uint8).data
+                release(piece)
+
+
+def in_chunks(parts: Iterable[memoryview], size: int) -> Iterator[memoryview]:
+    """The same bytes, `size` at a time and then the rest. A chunk is good until the next is taken."""
+    pending, used = np.empty(size, np.uint8).data, 0
+    for part in parts:
+        while len(part):
+            head, part = part[: size - used], part[size - used :]
+            if len(head) < size:
+                pending[used : used + len(head)] = head
+            used = (used + len(head)) % size
+            if not used:
+                yield head if len(head) == size else pending
+    if used:
+        yield pending[:used]
 
 
 def checksum(*parts: bytes | memoryview) -> int:

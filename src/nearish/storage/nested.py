@@ -4,18 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from nearish.kinds.base import State
+from nearish.storage.sections import Streamed
 
+Nested = dict[str, Any]
 ARRAY = "$array"
 
 
 def _is_array(value: Any) -> bool:
-    return isinstance(value, np.ndarray) or (isinstance(value, tuple) and all(map(_is_array, value)))
+    return isinstance(value, np.ndarray | Streamed) or (isinstance(value, tuple) and all(map(_is_array, value)))
 
 
-def flatten(state: State, prefix: str = "") -> tuple[State, dict[str, Any]]:
+def flatten(state: Nested, prefix: str = "") -> tuple[Nested, dict[str, Any]]:
     """A tuple of arrays is one array in pieces."""
-    meta: State = {}
+    meta: Nested = {}
     arrays: dict[str, Any] = {}
     for key, value in state.items():
         if isinstance(value, dict):
@@ -28,7 +29,7 @@ def flatten(state: State, prefix: str = "") -> tuple[State, dict[str, Any]]:
     return meta, arrays
 
 
-def unflatten(meta: State, arrays: dict[str, Any], prefix: str = "") -> State:
+def unflatten(meta: Nested, arrays: dict[str, Any], prefix: str = "") -> Nested:
     def restored(key: str, value: Any) -> Any:
         if isinstance(value, dict):
             return unflatten(value, arrays, f"{prefix}{key}.")

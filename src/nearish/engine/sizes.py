@@ -1,0 +1,56 @@
+"""How much memory and disk an index takes, before it is built."""
+
+import math
+import os
+
+from nearish.codecs.store import row_bytes
+from nearish.engine.settings import Settings
+from nearish.kinds import KINDS
+from nearish.kinds.signatures import SignatureScan
+
+RESERVE = 450e6  # bytes of a cap that are left to Python, the compiler, and buffers that do not grow with the rows
+RESERVE_SHARE = 0.4  # but no more than this of a small cap, which therefore bounds the index and not the process
+MACHINE_SHARE = 0.6  # of a machine's memory, that a build takes when it is given no cap
+
+
+def machine_memory() -> int:
+    return int(MACHINE_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
+def budget(memory: float) -> float:
+    """The bytes of a cap that may go to rows."""
+    return memory - min(RESERVE, RESERVE_SHARE * memory)
+
+
+def cap_for(size: float) -> int:
+    """The least cap with such a budget."""
+    return math.ceil(min(size + RESERVE, size / (1 - RESERVE_SHARE)))
+
+
+def _shared(kind: str, settings: Settings) -> float:
+    """A row's stored vector and signature."""
+    stored = KINDS[kind].stored_bytes(settings.dim, settings.precision, settings.options)
+    return stored + (0 if kind in ("exact", "lsh") else SignatureScan.bytes_a_row(settings.dim, {}))
+
+
+def file_bytes(kind: str, settings: Settings, count: int) -> int:
+    return int(count * (KINDS[kind].bytes_a_row(settings.dim, settings.options) + _shared(kind, settings)))
+
+
+def serving_bytes(kind: str, settings: Settings, count: int) -> int:
+    if KINDS[kind].MAPS_VECTORS:
+        return int(count * KINDS[kind].bytes_a_row(settings.dim, settings.options))
+    return file_bytes(kind, settings, count)
+
+
+def building_bytes(kind: str, settings: Settings, count: int) -> int:
+    return serving_bytes(kind, settings, count) + int(
+        count * KINDS[kind].building_bytes(settings.dim, settings.options)
+    )
+
+
+def working_bytes(kind: str, settings: Settings, count: int) -> int:
+    """The disk that a build takes at its peak: the index, and a working copy of all that is not held in memory."""
+    spooled = count * row_bytes(settings.dim, settings.precision) if KINDS[kind].PAGED else 0
+    copied = count * _shared(kind, settings)
+    return int(1.02 * (file_bytes(kind, settings, count) + copied + spooled))
