@@ -13,6 +13,7 @@ from nearish.errors import InputError
 from nearish.graphs import graph_structure
 from nearish.hits import Hits
 from nearish.jobs import Job
+from nearish.kernels.pages import PAGE
 from nearish.kernels.query import HARD, SETTLED
 from nearish.memory import Array
 from nearish.searches import Filters, is_one_id
@@ -96,6 +97,8 @@ def _trace(state: State, traced: Traced, lost: list[Lost] | None, wanted: int) -
     steps = [_step(attempt, attempt is attempts[-1]) for attempt in attempts]
     reads = [read for attempt in attempts for read in attempt.visit.reads]
     path, evaluated = np.concatenate([each.visit.path for each in attempts]), sum(step.evaluated for step in steps)
+    paged = state.snapshot.store.paged
+    from_file, cached = (sum(attempt.pages[at] for attempt in traced.attempts) for at in (0, 1))
     return Trace(
         hits=Hits(catalog.ids_of(traced.rows), traced.distances, traced.rows, catalog),
         steps=steps,
@@ -105,8 +108,9 @@ def _trace(state: State, traced: Traced, lost: list[Lost] | None, wanted: int) -
         evaluated=evaluated,
         scored=sum(step.scored for step in steps),
         missing=sum(attempt.visit.missing for attempt in attempts),
-        page_reads=count_pages(reads),
-        bytes_read=sum(read.size for read in reads),
+        page_reads=from_file if paged else count_pages(reads),
+        bytes_read=from_file * PAGE if paged else sum(read.size for read in reads),
+        cached_pages=cached,
         candidate_fraction=min(1.0, evaluated / max(1, state.snapshot.live)),
         recall=None if lost is None else (wanted - len(lost)) / wanted if wanted else 1.0,
         missed=None if lost is None else [_miss(state, each) for each in lost],

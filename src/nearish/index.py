@@ -24,6 +24,7 @@ from nearish.searches import Filters, is_one_id
 from nearish.state import State, required_rows
 from nearish.storage import disk, file
 from nearish.storage.sections import Meta
+from nearish.streaming import STREAMED_KINDS, build_streamed, is_streamed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -402,6 +403,14 @@ def build(
     index replaces that file and is open for writing. docs/api.md describes every argument.
     """
     source = as_source(vectors)
+    metric = cast(str, source.metric if metric is None else metric)  # the settings refuse None
+    queries = source.queries if queries is None else queries
+    if path is not None and kind in STREAMED_KINDS and (source.files or source.vectors.ndim == 2):
+        settings = Settings(source.dim, metric, kind, precision, recall, memory, seed, options)
+        if is_streamed(source, settings):
+            with job_for(threads, progress) as job, _new_home(path) as home:
+                state = build_streamed(source, ids, attributes, _empty(settings, queries), cast(Home, home), job)
+                return Index.__new__(Index)._start(state, home, threads)
     if source.vectors.ndim != 2:
         raise InputError(
             f"vectors must be a matrix with a vector in each row; got shape {source.vectors.shape}. "
@@ -411,9 +420,8 @@ def build(
     catalog = Catalog.empty().appended(
         count, source.ids if ids is None else ids, source.attributes if attributes is None else attributes
     )
-    metric = cast(str, source.metric if metric is None else metric)  # the settings refuse None
     settings = Settings(dim, metric, kind, precision, recall, memory, seed, _by_row(options, catalog))
-    snapshot = _empty(settings, source.queries if queries is None else queries)
+    snapshot = _empty(settings, queries)
     snapshot.check(source.vectors)
     plan = Plan(Change("add", source.vectors), snapshot, catalog, None)
     with job_for(threads, progress) as job, _new_home(path) as home:  # locked first, to fail before the work

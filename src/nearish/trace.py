@@ -43,6 +43,7 @@ class Trace:
     missing: int
     page_reads: int
     bytes_read: int
+    cached_pages: int  # that an index on disk found in its own cache, and so did not read
     candidate_fraction: float
     recall: float | None
     missed: list[Miss] | None

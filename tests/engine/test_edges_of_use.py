@@ -71,7 +71,7 @@ def test_an_old_snapshot_stays_within_its_own_rows(rng, kind):
 
 
 def test_memory_limits_growth_and_never_removal(rng):
-    index = nearish.build(rng.normal(size=(500, 16)), metric="dot", kind="exact", memory=60_000)
+    index = nearish.build(rng.normal(size=(500, 16)), metric="dot", kind="exact", memory=100_000)
     with pytest.raises(nearish.InputError, match="870 rows as exact need about"):
         index.add(rng.normal(size=(370, 16)))
     assert index.remove(range(150)) == 150
@@ -80,7 +80,7 @@ def test_memory_limits_growth_and_never_removal(rng):
 
 def test_auto_turns_to_a_smaller_kind_when_memory_runs_short(rng):
     vectors = clusters(rng, 20_000)
-    index = nearish.build(vectors[:2000], metric="cosine", memory="1MB")
+    index = nearish.build(vectors[:2000], metric="cosine", memory="1.5MB")
     assert index.info()["kind"] == "exact"
     index.add(vectors[2000:])
     assert index.info()["kind"] == "ivfpq"

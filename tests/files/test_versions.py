@@ -15,6 +15,7 @@ COUNT, REMOVED = 1100, 20
 SETUPS = {
     "exact": {"kind": "exact", "metric": "dot"},
     "graph": {"kind": "graph", "metric": "cosine"},
+    "diskann": {"kind": "diskann", "metric": "euclidean"},
     "hnsw": {"kind": "hnsw", "metric": "euclidean", "degree": 4},
     "vamana": {"kind": "vamana", "metric": "cosine", "degree": 8},
     "ivf": {"kind": "ivf", "metric": "euclidean"},

@@ -48,6 +48,6 @@ def with_edges(
 
 def borrowed(store: Store, rows: Array, job: Job) -> Store:
     """A store of these rows that its owner and the borrower can each add to. In the same order, it is no copy."""
-    if not np.array_equal(rows, np.arange(store.count)):
+    if store.paged or store.struct.pitch > store.struct.stride or not np.array_equal(rows, np.arange(store.count)):
         return store.taken(rows, job)
     return replace(store, extra=store.pieces()[1])  # with no room to spare, the first addition moves it

@@ -30,7 +30,7 @@ def cap_for(size: float) -> int:
 def _shared(kind: str, settings: Settings) -> float:
     """A row's stored vector and signature."""
     stored = KINDS[kind].stored_bytes(settings.dim, settings.precision, settings.options)
-    return stored + (0 if kind in ("exact", "lsh") else SignatureScan.bytes_a_row(settings.dim, {}))
+    return stored + (0 if kind == "exact" else SignatureScan.bytes_a_row(settings.dim, {}))
 
 
 def file_bytes(kind: str, settings: Settings, count: int) -> int:

@@ -85,10 +85,11 @@ def edge_distances(store: Store, sources: Array, targets: Array, job: Job) -> Ar
         memory = scratch(0, plan.arena)
         for first in range(start, stop, DECODED):
             some = listed[first : min(stop, first + DECODED)]
-            for at, degree, vector in zip(
-                some.tolist(), degrees[some].tolist(), store.vectors(sources[some]), strict=True
-            ):
-                measure(plan.request, memory, vector, targets[at], degree, distances[at])
+            held, ends = store.holding(np.maximum(targets[some], 0).ravel())
+            request = plan.request.replace(stored=held.struct) if store.paged else plan.request
+            lists = ends.reshape(len(some), -1), degrees[some].tolist(), store.vectors(sources[some])
+            for at, rows, degree, vector in zip(some.tolist(), *lists, strict=True):
+                measure(request, memory, vector, rows, degree, distances[at])
 
     job.run(work, len(listed), "Measuring edges", DECODED)
     return distances

@@ -12,7 +12,7 @@ from nearish.engine.snapshot import Snapshot, _spare
 from nearish.engine.topology import Walked
 from nearish.engine.visits import Remains, Visit, exact_scan, started_at, visit, visit_without_structure
 from nearish.kernels.pools import Pool
-from nearish.kernels.query import REPORT, SCORED, SETTLED, WORK, Request
+from nearish.kernels.query import REPORT, SCORED, SETTLED, UNUSABLE, WORK, Request
 from nearish.kernels.scratch import MAX_LISTS, POOL, scratch
 from nearish.kernels.shortlist import measure_rows
 from nearish.memory import Array
@@ -32,6 +32,12 @@ class Attempt(NamedTuple):
     tail: int  # rows outside the structure, which were scored
     scored: int
     verdict: int
+    pages: tuple[int, int] = (0, 0)  # that it really read from a file, and that it found in the index's cache
+
+
+def _page_counts(since: tuple[int, int] = (0, 0)) -> tuple[int, int]:
+    counts = scratch().reader.counts
+    return int(counts[0]) - since[0], int(counts[1]) - since[1]
 
 
 class Traced(NamedTuple):
@@ -89,12 +95,15 @@ class Tracer:
         memory, leaving = scratch(plan.capacity, plan.arena), self._leaving(number) or (None, None)
         self._scored[0] = self._probed[0] = 0
         verdict = plan.call(plan.struct, request, memory, query, 1, *leaving, rows, distances, report)
+        if verdict == UNUSABLE:
+            plan.store.refuse(query)
         return rows[rows >= 0], distances[rows >= 0], verdict, report
 
     def distances(self, plan: Plan, query: Array, rows: Array) -> Array:
         distances = np.empty(len(rows), np.float32)
-        memory, rows = scratch(0, plan.arena), rows.astype(np.int32, copy=False)
-        measure_rows.unchecked(plan.request, memory, query, rows, len(rows), distances)
+        held, rows = plan.store.holding(rows)
+        request = plan.request.replace(stored=held.struct) if plan.store.paged else plan.request
+        measure_rows.unchecked(request, scratch(0, plan.arena), query, rows, len(rows), distances)
         return distances
 
     def trace(self, query: Array, number: int) -> Traced:
@@ -103,11 +112,12 @@ class Tracer:
         if plan is None:
             return self._sorted(query, number)
         while plan:
-            logged = self._with_logs(plan)
+            logged, before = self._with_logs(plan), _page_counts()
             rows, distances, verdict, report = self._call(logged, logged.request, query, number)
-            seen = self._visited(plan, int(report[WORK]))
+            pages, seen = _page_counts(before), self._visited(plan, int(report[WORK]))
             along = self.distances(plan, query, seen.path)
-            attempts.append(Attempt(logged, seen, along, plan.request.tail_size or 0, int(report[SCORED]), verdict))
+            tail = plan.request.tail_size or 0
+            attempts.append(Attempt(logged, seen, along, tail, int(report[SCORED]), verdict, pages))
             plan = None if verdict == SETTLED or self._ran_dry(plan, seen, number) else plan.after(verdict)
         return Traced(rows, distances, attempts)
 
@@ -128,11 +138,13 @@ class Tracer:
 
     def _sorted(self, query: Array, number: int) -> Traced:
         """Where nothing can be returned, or more than the kernels hold, a search has no plan."""
-        rows, distances = self.snapshot.search(query, self._k, only=self.selection, without=self._leaving(number))
-        count, seen = len(self.selection), exact_scan(self.snapshot.store, self.selection.rows)
-        return Traced(
-            rows[rows >= 0], distances[rows >= 0], [Attempt(None, seen, distances[:0], count, count, SETTLED)]
+        before, leaving = _page_counts(), self._leaving(number)
+        rows, distances = self.snapshot.search(
+            query, self._k, exact=True, threads=1, only=self.selection, without=leaving
         )
+        count, seen = len(self.selection), exact_scan(self.snapshot.store, self.selection.rows)
+        attempt = Attempt(None, seen, distances[:0], count, count, SETTLED, _page_counts(before))
+        return Traced(rows[rows >= 0], distances[rows >= 0], [attempt])
 
     def candidates(self, plan: Plan, query: Array, number: int, rows: Array) -> Array:
         """Which of up to k rows a scan or probe looks at. With no other row allowed, it returns just those."""

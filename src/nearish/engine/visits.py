@@ -13,6 +13,7 @@ from nearish.engine.topology import Walked, adjacency
 from nearish.kernels.lists import Lists
 from nearish.kernels.signs import Signatures
 from nearish.kinds.base import Structure
+from nearish.kinds.diskann import DiskGraph
 from nearish.kinds.exact import Exact
 from nearish.kinds.graph import Graph
 from nearish.kinds.ivf import Ivf
@@ -60,7 +61,7 @@ def _slot_bytes(lists: Lists) -> int:
 
 def _walk(structure: Walked, left: Remains, entries: Array) -> Visit:
     path = left.trail.copy()
-    targets = adjacency(structure)[path]
+    targets = structure.targets_of(path) if isinstance(structure, DiskGraph) else adjacency(structure)[path]
     met = distinct(np.concatenate((entries, targets.ravel())))
     met = met[met.searchsorted(0) : met.searchsorted(structure.count)]
     missing = int(np.count_nonzero(targets.max(axis=1) < 0))
@@ -79,6 +80,13 @@ def _(structure: Graph, left: Remains) -> Visit:
     fine = structure.axes is not None  # then a node's own distance comes from its stored vector
     vectors = _vectors(left, np.union1d(walk.path, left.scored) if fine else None)
     walk.reads = [picked("records", walk.path, structure.stride), vectors]
+    return walk
+
+
+@visit.register
+def _(structure: DiskGraph, left: Remains) -> Visit:
+    walk = _walk(structure, left, structure.roots if left.start is None else left.trail[:1])
+    walk.reads = [picked("records", np.union1d(walk.path, left.scored), structure.stride)]
     return walk
 
 
@@ -146,6 +154,11 @@ def started_at(structure: Structure, store: Store, node: int) -> Struct:
 @started_at.register
 def _(structure: Graph, store: Store, node: int) -> Struct:
     return structure._rooted_at(store, np.array([node])).struct
+
+
+@started_at.register
+def _(structure: DiskGraph, store: Store, node: int) -> Struct:
+    return structure.rooted_at(store, np.array([node])).struct
 
 
 @started_at.register

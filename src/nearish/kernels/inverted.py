@@ -1,17 +1,22 @@
 """Inverted lists: the nearest centroids of a point, and a batch of queries that goes list by list."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 from nearish.kernels.lists import Lists, fetch_list
-from nearish.kernels.pools import cheapest, threshold
-from nearish.kernels.query import UNUSABLE, Request, as_query, lay_out
+from nearish.kernels.pools import cheapest, count_under, rough_log2, threshold
+from nearish.kernels.query import UNUSABLE, Request, as_query, lay_out, note
 from nearish.kernels.scratch import Scratch
 from nearish.kernels.shortlist import begin_all, finish_all
 from nearish.kernels.tiles import COSTS, GROUP, aim, consecutive, group_costs, member, scan
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, Struct, as_i32, caster
+from nearish.simd.portable import f32
+
+CROWDING = 0.1  # how much sooner a query stops when many lists are about as near: each of them is less likely to matter
+LEEWAY = 4  # the factor by which a query may probe more or fewer lists than a typical one
 
 
 class Visits(Struct, mutable=True):
@@ -87,8 +92,25 @@ def visit_bytes(probes: int) -> int:
 
 
 @routine
+def _adaptive_cut(costs: F32, count: int, least: float, farthest: float) -> float:
+    """The greatest cost c with c × (the number of costs up to c)^CROWDING ≤ `least` × `farthest`."""
+    low, high = least, least * farthest
+    for _ in range(10):
+        middle = low * f32(0.5) + high * f32(0.5)
+        crowd = rough_log2(f32(count_under(costs, count, middle)))
+        if f32(math.log2(middle / (least * farthest))) + f32(CROWDING) * crowd <= 0:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@routine
 def plan_visits(index: Inverted, r: Request, s: Scratch, count: int) -> Visits:
-    """Find the `r.effort` nearest lists of each query."""
+    """Find the `r.effort` nearest lists of each query.
+
+    With `r.farthest`, that is only the most: a query whose nearest list stands out from the others needs fewer.
+    """
     lists, at = index.lists.count, s.arena + count * r.stride
     probes = v.imin(int(r.effort), lists)
     visits = as_visits(at)
@@ -100,8 +122,13 @@ def plan_visits(index: Inverted, r: Request, s: Scratch, count: int) -> Visits:
         _centroid_costs(index.centroids, s, r.stride, first, size)
         for i in range(size):
             costs = s.floats + i * COSTS
-            nearest, cut, left = cheapest(costs, lists), threshold(costs, lists, probes, probes), probes - 1
+            nearest, wanted = cheapest(costs, lists), probes
+            if r.farthest > 0 and costs[nearest] > 0:
+                cut = _adaptive_cut(costs, lists, costs[nearest], r.farthest)
+                wanted = v.imin(probes, v.imax(1 + probes // LEEWAY**2, count_under(costs, lists, cut)))
+            cut, left = threshold(costs, lists, wanted, wanted), wanted - 1
             add_visit(visits, nearest, first + i)
+            note(r.probed_lists, nearest)
             for start in range(0, lists, 16):
                 mask = (v.load(costs + start) <= cut) & v.first_lanes(lists - start)
                 while mask and left:
@@ -109,6 +136,7 @@ def plan_visits(index: Inverted, r: Request, s: Scratch, count: int) -> Visits:
                     mask &= mask - 1
                     if home != nearest:
                         add_visit(visits, lists + home, first + i)
+                        note(r.probed_lists, home)
                         left -= 1
     return visits
 

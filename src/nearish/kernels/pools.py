@@ -43,6 +43,15 @@ def cheapest(costs: F32, count: int) -> int:
     return v.lane(places, at) + at
 
 
+@inline
+def count_under(values: F32, size: int, limit: float) -> int:
+    """How many of the values are at or under a limit. They must have FAR after them."""
+    count = 0
+    for i in range(0, size, 16):
+        count += v.popcount(v.load(values + i) <= limit)
+    return count
+
+
 @routine
 def threshold(values: F32, size: int, least: int, most: int) -> float:
     """A value with between `least` and `most` of the values at or under it; more if ties leave no such value."""
@@ -55,11 +64,10 @@ def threshold(values: F32, size: int, least: int, most: int) -> float:
     low, high = v.least(lows), v.greatest(highs)
     v.store(values + size, v.splat(FAR))
     for _ in range(64):
-        middle, count = low * f32(0.5) + high * f32(0.5), 0
+        middle = low * f32(0.5) + high * f32(0.5)
         if not low < middle < high:
             break
-        for i in range(0, size, 16):
-            count += v.popcount(v.load(values + i) <= middle)
+        count = count_under(values, size, middle)
         if count < least:
             low = middle
         else:
@@ -81,6 +89,12 @@ def split(pool: Pool, low: float, high: float, taker: Pool, take_low: bool) -> N
         taken = push_lanes(taken_rows, taken_values, taken, moved, some_rows, some_values)
         kept = push_lanes(rows, values, kept, wanted ^ moved, some_rows, some_values)
     pool.size, taker.size = kept, taken
+
+
+@inline
+def rough_log2(x: float) -> float:
+    """Within 0.09."""
+    return f32(v.float_bits(x)) * f32(2.0**-23) - f32(127)
 
 
 @inline

@@ -51,6 +51,9 @@ class Request(Struct):
     recent: Signatures  # rows that came after a structure that takes no more
     recent_size: int
     recent_sigmas: float
+    farthest: float  # unless 0, how far a query goes on probing lists (see `inverted.plan_visits`)
+    scored_rows: I32  # null, or a log (see `note`) of the rows that the shortlist scores
+    probed_lists: I32  # and one of the lists that are probed
 
 
 class Query(Pool, mutable=True):
@@ -160,6 +163,14 @@ def first_at_least(values: I32, size: int, wanted: int) -> int:
         else:
             size = half
     return low
+
+
+@inline
+def note(log: I32, value: int) -> None:
+    """Append to a log, whose first entry is its length. Only a search that is being explained has any."""
+    if log:
+        log[0] += 1
+        log[log[0]] = value
 
 
 @inline

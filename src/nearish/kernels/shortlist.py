@@ -33,6 +33,7 @@ from nearish.kernels.query import (
     as_query,
     begin,
     left_out,
+    note,
     passes,
 )
 from nearish.kernels.scratch import Scratch
@@ -84,6 +85,8 @@ def score_rows(r: Request, q: Query, s: Scratch, rows: I32, count: int) -> None:
                 consider(r, q, rows[i], score(stored, stored.metric, q.vector, rows[i]))
     else:
         _score_from_disk(r, q, s.reader, rows, count)
+    for i in range(count if r.scored_rows else 0):
+        note(r.scored_rows, rows[i])
     q.scored += count
     tighten(r, q)
 

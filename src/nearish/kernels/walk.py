@@ -7,7 +7,7 @@ It stops when no node is estimated within a slack of the k-th best, so easy quer
 from nearish.kernels.bytes import aim, cost, cost_error, project_point
 from nearish.kernels.nibbles import sign_tables
 from nearish.kernels.nodes import hide, offer_nodes, pose
-from nearish.kernels.pools import FAR, push_lanes, split, threshold
+from nearish.kernels.pools import FAR, push_lanes, rough_log2, split, threshold
 from nearish.kernels.query import UNUSABLE, Query, Request, as_query, begin, lay_out, mark, marked, passes
 from nearish.kernels.records import Graph, block_at, estimate, record_at, targets_at
 from nearish.kernels.scratch import POOL, Scratch
@@ -23,12 +23,6 @@ IN_FLIGHT = 4  # more hides memory's latency better, and expands more nodes that
 HOT = 96  # the hot pool is halved at this size: every pick reads all of it
 TAPER = f32(0.03)  # slack lost each time a walk doubles in length: the longest walks gain least from going on
 UNBOUNDED = f32(1e37)
-
-
-@inline
-def _log2(x: float) -> float:
-    """Within 0.09."""
-    return f32(v.float_bits(x)) * f32(2.0**-23) - f32(127)
 
 
 @inline
@@ -103,7 +97,7 @@ def local_tables(g: Graph, s: Scratch, origin: F32) -> float:
 @inline
 def walk_bound(g: Graph, r: Request, kth: float, hops: int) -> float:
     """The estimate past which a node is not worth expanding. Costs under dot have no zero to take a share of."""
-    slack = r.effort - TAPER * _log2(f32(hops + 32) / f32(64))
+    slack = r.effort - TAPER * rough_log2(f32(hops + 32) / f32(64))
     return v.fmin(UNBOUNDED, kth + slack * (g.typical_cost if r.stored.metric == DOT else v.fmax(kth, 0)))
 
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -51,7 +51,7 @@ class Materials:
     two_towers: bool  # whether those came from the user, for items of unequal length
     neighbours: Array  # for some typical queries, the nearest rows in order
     hardness: float  # the data's local intrinsic dimension
-    workspace: Memory
+    workspace: Memory = field(default_factory=Memory)
 
     @property
     def sample_size(self) -> int:
@@ -71,6 +71,7 @@ class Knobs(NamedTuple):
 
     effort: float
     sigmas: float = BYTE_SIGMAS
+    farthest: float = 0
 
 
 def steps(first: float, last: float, ratio: float = 1.35) -> Iterator[float]:
@@ -217,6 +218,7 @@ class Structure(ABC):
             k=k,
             effort=knobs.effort,
             sigmas=knobs.sigmas,
+            farthest=knobs.farthest,
             room=room,
             stride=query_bytes(self.space.width, k, room, codes),
             **(defaults | limits | fields),

@@ -5,7 +5,7 @@ It is built in parts that fit in memory. Each row is in two, and its record gets
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
@@ -72,17 +72,14 @@ class DiskGraph(Graph):
         capacity = int(np.clip(workspace.budget / part_bytes - 24 * store.count / part_bytes, SMALLEST_PART, 2**31))
 
         roots = np.sort(materials.training[: np.clip(store.count // ROWS_A_ROOT, ROOTS, min(MOST_ROOTS, capacity))])
-        rooted = blank.rooted(store.taken(roots, Job(materials.job.threads)))
-        graph = cls(**{name: getattr(rooted, name) for name in rooted.__dataclass_fields__})
         graph = replace(
-            graph,
+            cls(**_fields(blank)),
             records=allocate((0, shape.size), np.uint8),
             count=store.count,
             degree=shape.degree,
-            roots=roots[rooted.roots].astype(np.int32),
             twins=TwinTable.among(materials.distinct),
             vector_bytes=store.struct.stride,
-        )
+        ).rooted_at(store, roots)
 
         def records() -> State:
             parts = _divided(materials, blank, capacity)
@@ -94,6 +91,11 @@ class DiskGraph(Graph):
         graph = replace(graph, records=workspace.remembered("records", records)["records.paged"])
         workspace.forget("part*")
         return graph
+
+    def rooted_at(self, store: Store, rows: Array) -> Self:
+        blank = Graph(**_fields(self) | {"count": 0}).with_degree(BLOCK)
+        rooted = blank.rooted(store.taken(rows, Job(1)))
+        return replace(self, roots=rows[rooted.roots].astype(np.int32), root_blocks=rooted.root_blocks)
 
     def _merged(self, store: Store, template: Graph, parts: list[tuple[Array, Array]], job: Job) -> Iterator[Array]:
         """The records, a few at a time. `parts` are ascending rows, with what each has after its own code."""
@@ -127,9 +129,11 @@ class DiskGraph(Graph):
 
     @property
     def targets(self) -> Array:
-        step, columns = WINDOW // self.stride, slice(self.own, self.own + 4 * self.degree)
-        spans = (slice(start, min(self.count, start + step)) for start in range(0, self.count, step))
-        return np.concatenate([self.records[span][:, columns].copy() for span in spans]).view(np.int32)
+        spans = np.array_split(np.arange(self.count), 1 + self.count * self.stride // WINDOW)
+        return np.concatenate([self.targets_of(rows) for rows in spans])
+
+    def targets_of(self, nodes: Array) -> Array:
+        return self.records[nodes][:, self.own : self.own + 4 * self.degree].copy().view(np.int32)
 
     @cached_property
     def struct(self) -> layout.Graph:
@@ -167,6 +171,10 @@ class DiskGraph(Graph):
 
     def work_cost(self) -> float:
         return 3000
+
+
+def _fields(graph: Graph) -> dict[str, Any]:
+    return {field.name: getattr(graph, field.name) for field in fields(Graph)}
 
 
 def _divided(materials: Materials, blank: Graph, capacity: int) -> list[Array]:

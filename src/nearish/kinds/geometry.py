@@ -1,8 +1,10 @@
 """What the neighbours of typical queries say about the codes that a graph needs."""
 
+from functools import cached_property
+
 import numpy as np
 
-from nearish.codecs.space import place
+from nearish.codecs.space import place, principal_axes
 from nearish.kernels.bytes import LEVELS
 from nearish.kernels.space import Space
 from nearish.kinds.base import Materials
@@ -19,12 +21,19 @@ class Neighbourhoods:
 
     def __init__(self, materials: Materials, space: Space) -> None:
         self.metric, self.dim, rows = materials.store.metric, materials.store.dim, materials.neighbours
-        self.hardness = materials.hardness
+        self.hardness, self._materials, self._space = materials.hardness, materials, space
         first, second = materials.distinct[rows[:, :-1].ravel()], materials.distinct[rows[:, 1:].ravel()]
         pairs = np.flatnonzero(first != second)[:4000]
         self.points = place(materials.store, space, first[pairs])[0][:, : self.dim]
         self.gaps = place(materials.store, space, second[pairs])[0][:, : self.dim] - self.points
         self.squares = np.maximum((self.gaps**2).sum(axis=1), 1e-30)
+
+    @cached_property
+    def axes(self) -> Array:
+        """The rows' leading principal axes, as columns."""
+        materials = self._materials
+        sample = place(materials.store, self._space, materials.training[: materials.sample_size])[0][:, : self.dim]
+        return principal_axes(sample, MOST_EDGE_BITS, materials.rng(8))
 
     def too_fine_for_bytes(self) -> bool:
         if self.metric == "dot" or not len(self.gaps):
@@ -38,9 +47,9 @@ class Neighbourhoods:
     def typical_length(self) -> float:
         return float(np.median(np.linalg.norm(self.points, axis=1))) if len(self.points) else 1.0
 
-    def _edge_noise(self, axes: Array) -> dict[int, float]:
+    def _edge_noise(self) -> dict[int, float]:
         """By number of leading axes, the deviation of an edge's estimate relative to its squared length."""
-        shares = np.cumsum((self.gaps @ axes.astype(np.float32)) ** 2 / self.squares[:, None], axis=1).mean(axis=0)
+        shares = np.cumsum((self.gaps @ self.axes.astype(np.float32)) ** 2 / self.squares[:, None], axis=1).mean(axis=0)
         noise = {}
         for bits in range(64, min(MOST_EDGE_BITS, self.dim + 63) + 1, 64):
             inside = min(1.0, float(shares[min(bits, len(shares)) - 1]))
@@ -48,12 +57,12 @@ class Neighbourhoods:
             noise[bits] = float(np.sqrt(signs + (1 - inside) ** 2 / max(1, (self.dim - bits) / 2)))
         return noise
 
-    def edge_bits(self, axes: Array) -> int:
+    def edge_bits(self) -> int:
         """The fewest sign bits for an edge that keep a walk from straying.
 
         Past that, more bits only make each hop read more. The harder the data, the less noise a walk tolerates.
         """
         if not len(self.gaps) or self.dim <= 128:
             return round_up(min(self.dim, 128), 64)
-        noise, tolerated = self._edge_noise(axes), TOLERANCE / self.hardness**0.5
+        noise, tolerated = self._edge_noise(), TOLERANCE / self.hardness**0.5
         return next((bits for bits in noise if bits >= 128 and noise[bits] <= tolerated), max(noise))

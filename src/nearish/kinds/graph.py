@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from nearish.codecs.space import byte_projection, panels, place, principal_axes, random_rotation
+from nearish.codecs.space import byte_projection, panels, random_rotation
 from nearish.codecs.store import Store
 from nearish.jobs import Job
 from nearish.kernels import records as layout
@@ -80,10 +80,9 @@ class Graph(Structure):
         """Trained, but without rows. `settle` may lower the bits of an edge, knowing whether the graph is fine."""
         store, space = materials.store, materials.space()
         near, rng = Neighbourhoods(materials, space), materials.rng(5)
-        sample = place(store, space, materials.training[: materials.sample_size])[0][:, : store.dim]
-        axes = principal_axes(sample, MOST_EDGE_BITS, rng)
+        axes = near.axes
         fine = near.too_fine_for_bytes()
-        bits = settle(near.edge_bits(axes), fine)
+        bits = settle(near.edge_bits(), fine)
         matrix = axes[:, :bits] @ random_rotation(bits, rng)[: axes.shape[1]]  # evens out what each sign bit carries
         graph = cls(
             space=space,

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearish.codecs.store import Store
 from nearish.jobs import Job
-from nearish.kernels.inverted import search_inverted, visit_bytes
+from nearish.kernels.inverted import LEEWAY, search_inverted, visit_bytes
 from nearish.kernels.scratch import MAX_LISTS
 from nearish.kernels.space import Space
 from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps
@@ -34,6 +34,7 @@ class Ivf(Structure):
     partition: Partition
     shelves: Shelves
     count: int
+    farthest: Array | None  # see `Partition.farthest`; None under dot, where costs have no zero to be a multiple of
 
     OPTIONS: ClassVar = {"lists": Option(1, MAX_LISTS)}
     kernel = search_inverted
@@ -43,9 +44,13 @@ class Ivf(Structure):
     @classmethod
     def build(cls, materials: Materials) -> Self:
         space, store = materials.space(), materials.store
-        partition = Partition.train(materials, space, list_count(materials, 4))
-        empty = cls(space, partition, tile_shelves(partition.centroids, store.dim), 0)
-        return empty._filled(materials)
+        partition, farthest = cls._partitioned(materials, space, list_count(materials, 4))
+        return cls(space, partition, tile_shelves(partition.centroids, store.dim), 0, farthest)._filled(materials)
+
+    @staticmethod
+    def _partitioned(materials: Materials, space: Space, lists: int) -> tuple[Partition, Array | None]:
+        partition = Partition.train(materials, space, lists)
+        return partition, None if materials.store.metric == "dot" else partition.farthest(materials, space)
 
     def _filled(self, materials: Materials) -> Self:
         """An empty one with all the rows. Their lists are found first, so that each gets just the room it needs."""
@@ -78,14 +83,20 @@ class Ivf(Structure):
 
     def state(self) -> State:
         parts = {"space": self.space.state(), "lists": self.shelves.state(), "lifts": self.partition.lifts}
-        return parts | {"count": self.count}
+        return parts | {"count": self.count, "farthest": self.farthest}
 
     @staticmethod
-    def _restore_lists(state: State, store: Store) -> tuple[Space, Partition, Shelves, int]:
+    def _restore_lists(state: State, store: Store) -> tuple[Space, Partition, Shelves, int, Array | None]:
         space = Space.restore(state["space"])
         shelves = Shelves.restore(state["lists"], state["count"], space.width)
         require(0 < len(shelves.sizes) == len(state["lifts"]) <= MAX_LISTS)
-        return space, Partition(shelves.centroids, state["lifts"], store.dim), shelves, state["count"]
+        return (
+            space,
+            Partition(shelves.centroids, state["lifts"], store.dim),
+            shelves,
+            state["count"],
+            state["farthest"],
+        )
 
     @classmethod
     def restore(cls, state: State, store: Store) -> Self:
@@ -105,10 +116,17 @@ class Ivf(Structure):
         return steps(1, len(self.shelves.sizes))
 
     def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+        """A typical query probes `effort` lists, and others as many as they seem to need."""
+        if self.farthest is None or effort >= len(self.farthest) / LEEWAY:
+            return self.chosen_knobs(effort, k, miss)
+        farthest = np.interp(effort, np.arange(1, len(self.farthest) + 1), self.farthest)
+        return self.chosen_knobs(LEEWAY * effort, k, miss)._replace(farthest=float(farthest))
+
+    def chosen_knobs(self, effort: float, k: int, miss: float) -> Knobs:
         return Knobs(min(max(1, math.ceil(effort - 1e-6)), len(self.shelves.sizes)))
 
     def block(self, knobs: Knobs) -> int:
-        rows = self.count * knobs.effort / len(self.shelves.sizes)
+        rows = self.count * knobs.effort / (LEEWAY if knobs.farthest else 1) / len(self.shelves.sizes)
         return int(np.clip(1e9 / (rows * self.work_cost() + 1), 1, 2048))  # a batch is a few times quicker a query
 
     def batch_bytes(self, knobs: Knobs) -> int:

@@ -19,7 +19,8 @@ from nearish.kernels.buckets import Buckets, insert_keys, search_buckets
 from nearish.kernels.scratch import scratch
 from nearish.kernels.space import Space
 from nearish.kinds.base import SAMPLE, Knobs, Materials, Option, State, Structure, require, within
-from nearish.kinds.signatures import MOST_BITS, SignatureScan, independent_planes, orthogonal_planes
+from nearish.kinds.geometry import Neighbourhoods
+from nearish.kinds.signatures import MOST_BITS, SignatureScan, independent_planes, orthogonal_planes, principal_planes
 from nearish.memory import aligned, allocate, round_up, with_room
 
 KEY_BITS = 20  # at most, in a table
@@ -124,6 +125,10 @@ class Lsh(SignatureScan):
         if materials.options.get("tables", 1) > 1:
             return HashTables.build(materials)
         store, space = materials.store, materials.space()
+        if "bits" not in materials.options:
+            near = Neighbourhoods(materials, space)
+            if (bits := near.edge_bits()) < store.dim:
+                return cls.over(materials, space, principal_planes(near.axes[:, :bits], materials.rng(4)))
         bits = materials.options.get("bits", round_up(store.dim, 64))
         planes = independent_planes if bits <= INDEPENDENT_BITS else orthogonal_planes
         return cls.over(materials, space, planes(store.dim, bits, materials.rng(4)))

@@ -22,6 +22,7 @@ from nearish.memory import Array, aligned
 
 ITERATIONS = 8
 ROWS_PER_CENTROID = 64  # to train on
+TYPICAL_QUERIES = 256
 SPREAD_WEIGHT = 0.3  # a diffuse list's centroid is near many queries that its rows are not
 OPTIMISM = 4.0  # deviations below its mean cost that a list's best row is expected at
 
@@ -74,6 +75,14 @@ class Partition:
         variances = mean((biases - mean(biases)[homes]) ** 2) + 4 * spreads / store.dim
         lifts = mean(biases) - OPTIMISM * np.sqrt(variances) - _squares(centroids)
         return cls(centroids, lifts.astype(np.float32), store.dim)
+
+    def farthest(self, materials: Materials, space: Space) -> Array:
+        """By the number of lists, the `Request.farthest` with which a typical query probes so many."""
+        points = place(materials.store, space, materials.training[-TYPICAL_QUERIES:])[0]
+        costs = _squares(points)[:, None] - 2 * points @ self.centroids.T + _squares(self.centroids) + self.lifts
+        costs = np.sort(np.maximum(costs, 1e-12), axis=1)
+        ratios: Array = np.median(costs / costs[:, :1], axis=0) * np.arange(1, costs.shape[1] + 1) ** inverted.CROWDING
+        return ratios.astype(np.float32)
 
     def _tiles(self, biases: Array) -> Lists:
         shelves = tile_shelves(np.zeros_like(self.centroids[:1]), self.dim).enlarged(np.array([len(biases)]))

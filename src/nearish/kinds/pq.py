@@ -26,7 +26,6 @@ from nearish.kernels.scratch import scratch
 from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, sigmas_for_effort, steps
 from nearish.kinds.ivf import Ivf, list_count
 from nearish.kinds.lists import Shelves
-from nearish.kinds.partition import Partition
 from nearish.memory import Array
 
 BOUND_MISSES = 0.005  # of the 0.05 that recall 0.95 allows; scoring more rows is cheaper than probing more lists
@@ -77,7 +76,7 @@ class IvfPq(Ivf):
     @classmethod
     def _trained(cls, materials: Materials) -> Self:
         space, store, job = materials.space(), materials.store, materials.job
-        partition = Partition.train(materials, space, cls._lists(materials))
+        partition, farthest = cls._partitioned(materials, space, cls._lists(materials))
         bits = materials.options.get("bits", 4)
         subspaces = _subspaces(store.dim, materials.options)
         rows = materials.training[: min(TRAINING_VALUES // max(store.dim, 128), len(materials.training) * 3 // 4 + 1)]
@@ -85,7 +84,7 @@ class IvfPq(Ivf):
         unit = directions(residuals[:, : store.dim])
         book, rotation, noise = train_products(unit, subspaces, bits, materials.rng(2), job)
         shelves = Shelves.empty(partition.centroids, book.subspaces * bits // 8)
-        return cls(space, partition, shelves, 0, book, byte_projection(rotation), noise, subspaces)
+        return cls(space, partition, shelves, 0, farthest, book, byte_projection(rotation), noise, subspaces)
 
     def adjusted(self, search: Callable[[Structure, Knobs], Array]) -> Self:
         """Scale the noise, which was estimated for queries in any direction, to what real ones meet."""
@@ -135,9 +134,9 @@ class IvfPq(Ivf):
     def ladder(self, k: int) -> Iterator[float]:
         return steps(1, 64 * len(self.shelves.sizes))  # past the last list, effort still widens the bounds
 
-    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+    def chosen_knobs(self, effort: float, k: int, miss: float) -> Knobs:
         surplus = math.log(max(1.0, effort / len(self.shelves.sizes)))
-        return Knobs(super().knobs(effort, k, miss).effort, _sigmas(miss) + surplus)
+        return Knobs(super().chosen_knobs(effort, k, miss).effort, _sigmas(miss) + surplus)
 
     def code_bytes(self) -> int:
         return max(super().code_bytes(), self.book.subspaces * (16 if self.book.entries == 16 else 1024))
@@ -164,5 +163,5 @@ class Pq(IvfPq):
     def ladder(self, k: int) -> Iterator[float]:
         return steps(2, 50_000, 1.5)
 
-    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
+    def chosen_knobs(self, effort: float, k: int, miss: float) -> Knobs:
         return Knobs(1, sigmas_for_effort(effort))

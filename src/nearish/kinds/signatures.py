@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearish.codecs.space import byte_projection
+from nearish.codecs.space import byte_projection, random_rotation
 from nearish.codecs.store import Store
 from nearish.jobs import Job
 from nearish.kernels.lists import RUN, Lists, gather_codes
@@ -33,6 +33,13 @@ def signature_cost(bits: int) -> float:
 def independent_planes(dim: int, bits: int, rng: np.random.Generator) -> Hyperplanes:
     gaussian = byte_projection(rng.standard_normal((dim, bits)) / math.sqrt(dim))
     return Hyperplanes(bits=bits, gaussian=gaussian, noise=math.sqrt(bits / dim))
+
+
+def principal_planes(axes: Array, rng: np.random.Generator) -> Hyperplanes:
+    """Random within the span of these axes. They spend no bits where the rows hardly vary, but suit no other rows."""
+    dim, bits = axes.shape
+    matrix = byte_projection(axes @ random_rotation(bits, rng))
+    return Hyperplanes(bits=bits, gaussian=matrix, noise=math.sqrt(1 - 2 / math.pi * bits / dim))
 
 
 def orthogonal_planes(dim: int, bits: int, rng: np.random.Generator) -> Hyperplanes:

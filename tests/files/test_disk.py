@@ -1,0 +1,231 @@
+"""Indexes that are built in a stream and served by pages: `diskann`, and `ivfpq` under a cap on memory."""
+
+import os
+import pickle
+import shutil
+import sys
+
+import numpy as np
+import oracle
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import nearish
+from nearish.codecs import store
+from nearish.kernels.scratch import scratch
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows reads the whole file")
+
+VECTORS, QUERIES = oracle.clustered(9000), oracle.clustered(200, seed=1)
+LOTS = np.arange(len(VECTORS)) % 100
+MEMORY = "5MB"  # a graph is built in several parts
+both_kinds = pytest.mark.parametrize("kind", ["diskann", "ivfpq"])
+
+
+@pytest.fixture(autouse=True)
+def small_windows(monkeypatch):
+    monkeypatch.setattr(store, "WINDOW", 200_000)
+
+
+def build(path, kind, vectors=VECTORS, **more):
+    settings = {"metric": "euclidean", "memory": MEMORY, "attributes": {"lot": LOTS[: len(vectors)]}} | more
+    return nearish.build(vectors, kind=kind, path=path, **settings)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+
+    def copy(kind, path):
+        if not (folder / kind).exists():
+            build(folder / kind, kind).close()
+        return shutil.copy(folder / kind, path / "index")
+
+    return copy
+
+
+@both_kinds
+@pytest.mark.parametrize("metric", oracle.METRICS)
+def test_a_streamed_build_keeps_the_promise(kind, metric, tmp_path):
+    precision = oracle.PRECISIONS[oracle.METRICS.index(metric)]
+    stages = set()
+    with build(
+        tmp_path / "index", kind, metric=metric, precision=precision, progress=lambda s, *_: stages.add(s)
+    ) as ix:
+        table = oracle.distances(ix.get(range(len(ix))), QUERIES, metric)
+        for k, recall in (1, 0.9), (10, 0.95), (10, 0.99), (100, 0.95):
+            oracle.assert_recall(ix.search(QUERIES, k, recall=recall).ids, table, k, recall)
+        assert oracle.recalls(ix.search(QUERIES, exact=True).ids, table, 10).min() == 1
+        assert oracle.recalls(ix.search(QUERIES, effort=150).ids, table, 10).mean() > 0.95  # with no help from a scan
+        hits = ix.search(QUERIES[0])
+        np.testing.assert_allclose(hits.distances, table[0, hits.ids], rtol=1e-4, atol=1e-5)
+        assert ix.info()["memory_bytes"] < VECTORS.nbytes / 2
+    assert ("Linking parts" in stages) == (kind == "diskann")
+    assert [path.name for path in tmp_path.iterdir()] == ["index"]
+
+
+def test_copies_and_tight_clusters_keep_the_promise(tmp_path):
+    vectors = oracle.clustered(9000, spread=0.004)
+    vectors[::3] = vectors[1]
+    queries = np.vstack([oracle.clustered(150, seed=1, spread=0.004), vectors[1] + 0.001 * oracle.gaussian(50)])
+    with build(tmp_path / "index", "diskann", vectors) as index:
+        oracle.assert_recall(index.search(queries).ids, oracle.distances(vectors, queries, "euclidean"))
+
+
+@both_kinds
+def test_filters_keep_the_promise(kind, built, tmp_path):
+    index, table = nearish.open(built(kind, tmp_path)), oracle.distances(VECTORS, QUERIES, "euclidean")
+    for limit in 1, 10, 60:
+        found = index.search(QUERIES, where={"lot": {"$lt": limit}}).ids
+        oracle.assert_recall(found, np.where(limit > LOTS, table, np.inf))
+    assert 7 not in index.similar(7).ids
+    assert set(index.within(QUERIES[0], 4.0, exact=True).ids) == set(np.flatnonzero(table[0] <= 4.0))
+    assert index.search(QUERIES[0], 2000).ids[:50].tolist() == table[0].argsort()[:50].tolist()
+
+
+@both_kinds
+def test_changes_are_found_before_and_after_a_rebuild(kind, built, tmp_path):
+    path, added = built(kind, tmp_path), oracle.clustered(8000, seed=2, world=1)
+    everything, queries = np.vstack([VECTORS, added]), np.vstack([QUERIES[:100], added[:100] + 0.3])
+    table = oracle.distances(everything, queries, "euclidean")
+
+    def check(index, count):
+        barred = np.where(np.arange(count) % 20 == 0, np.inf, 0) * (np.arange(count) < len(VECTORS)) if count else 0
+        assert len(index) == count - len(VECTORS) // 20
+        oracle.assert_recall(index.search(queries).ids, table[:, :count] + np.nan_to_num(barred, posinf=np.inf))
+
+    with nearish.open(path, write=True) as index, np.errstate(invalid="ignore"):
+        reader = nearish.open(path)
+        index.remove(range(0, len(VECTORS), 20))
+        index.add(added[:500])
+        index.add(added[500:510])
+        check(index, 9510)
+        reader.refresh()
+        check(reader, 9510)
+    with nearish.open(path, write=True) as index, np.errstate(invalid="ignore"):
+        check(index, 9510)
+        check(pickle.loads(pickle.dumps(index)), 9510)
+        index.tune(QUERIES)
+        stages = set()
+        index._progress = lambda stage, *_: stages.add(stage)
+        for start in range(510, len(added), 1000):
+            index.add(added[start : start + 1000])
+        assert "Measuring recall" in stages
+        check(index, len(everything))
+        np.testing.assert_array_equal(index.get([1, 9001, 16_999]), everything[[1, 9001, 16_999]])
+        reader.refresh()
+        check(reader, len(everything))
+        index.remove(index.items()["id"])
+        index.add(added[:3], ids=[1, 2, 3])
+        assert index.search(added[1], 5).ids[0] == 2
+
+
+def test_an_addition_too_large_for_the_cap_is_refused(built, tmp_path):
+    with nearish.open(built("diskann", tmp_path), write=True) as index:
+        with pytest.raises(nearish.InputError, match="in batches"):
+            index.add(VECTORS)
+        assert len(index) == len(VECTORS)
+
+
+def test_explain_counts_the_reads_and_the_cache(built, tmp_path):
+    index = nearish.open(built("diskann", tmp_path))
+    first, again = index.explain(QUERIES[0], effort=30), index.explain(QUERIES[0], effort=30)
+    assert first.page_reads + first.cached_pages == again.page_reads + again.cached_pages == first.expanded > 0
+    assert first.bytes_read == 4096 * first.page_reads > again.bytes_read
+    assert index.explain(QUERIES[0], start=5).path[0] == 5
+    edges = index.edges().to_pandas()
+    assert not edges.duplicated(["source", "target"]).any()
+    lengths = np.linalg.norm(VECTORS[edges.source] - VECTORS[edges.target], axis=1)
+    np.testing.assert_allclose(edges.distance, lengths, rtol=1e-4)
+
+
+@pytest.mark.parametrize("refused", ["direct", "asynchronous", "submission"])
+def test_answers_are_the_same_where_fast_reads_are_refused(refused, built, tmp_path, monkeypatch):
+    path = built("diskann", tmp_path)
+    expected, real_open = nearish.open(path).search(QUERIES, threads=1), os.open
+
+    def no_direct(name, flags, *rest):
+        if flags & getattr(os, "O_DIRECT", 0):
+            raise OSError(22, "Invalid argument")
+        return real_open(name, flags, *rest)
+
+    context = scratch().reader._memory.view(np.int64)[:1]
+    before = int(context[0])
+    try:
+        if refused == "direct":
+            monkeypatch.setattr(os, "open", no_direct)
+        else:
+            context[0] = -1 if refused == "asynchronous" else 8  # the system knows no such context
+        np.testing.assert_array_equal(nearish.open(path).search(QUERIES, threads=1).ids, expected.ids)
+    finally:
+        context[0] = before
+
+
+@both_kinds
+def test_a_damaged_page_is_an_error_when_it_is_read(kind, built, tmp_path):
+    path = built(kind, tmp_path)
+    data = bytearray(path.read_bytes())
+    data[data.index(VECTORS[4321].tobytes()) + 9] ^= 1
+    path.write_bytes(data)
+    index = nearish.open(path)
+    query = VECTORS[4321]
+    for read in (
+        (index.search, query),
+        (index.search, query[None].repeat(9, 0)),
+        (index.explain, query),
+        (index.get, 4321),
+    ):
+        with pytest.raises(nearish.DamagedFileError, match="checksum"):
+            read[0](read[1])
+    with pytest.raises(nearish.DamagedFileError):
+        nearish.verify(path)
+
+
+@both_kinds
+def test_an_interrupted_build_resumes_unless_the_rows_differ(kind, tmp_path):
+    def stages_of(vectors, stop=None):
+        seen = []
+
+        def progress(stage, done, total):
+            seen.append(stage)
+            if stage == stop:
+                raise KeyboardInterrupt
+
+        build(tmp_path / "index", kind, vectors, progress=progress).close()
+        return seen
+
+    stages_of(VECTORS)
+    whole = (tmp_path / "index").read_bytes()
+    for vectors in VECTORS, VECTORS[::-1]:
+        with pytest.raises(KeyboardInterrupt):
+            stages_of(VECTORS, "Linking parts" if kind == "diskann" else "Encoding")
+        assert (tmp_path / "index").read_bytes() == whole
+        assert ("Finding true neighbours" in stages_of(vectors)) == (vectors is not VECTORS)
+        assert ((tmp_path / "index").read_bytes() == whole) == (vectors is VECTORS)
+    assert [path.name for path in tmp_path.iterdir()] == ["index"]
+
+
+def test_a_file_streams_with_its_ids_and_auto_turns_to_disk(tmp_path):
+    vectors = pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), VECTORS.shape[1])
+    pq.write_table(
+        pa.table({"id": [f"item {n}" for n in range(9000)], "v": vectors, "lot": LOTS}), tmp_path / "a.parquet"
+    )
+    for memory, kind in ("20MB", "exact"), ("1MB", "ivfpq"), ("570kB", "diskann"):
+        with nearish.build(tmp_path / "a.parquet", metric="cosine", path=tmp_path / "index", memory=memory) as index:
+            assert index.info()["kind"] == kind
+            assert index.search(VECTORS[203], 1, where={"lot": 3}).ids.tolist() == ["item 203"]
+
+
+def test_a_build_is_refused_early_and_leaves_nothing(tmp_path, monkeypatch):
+    spoiled = VECTORS.copy()
+    spoiled[8000, 3] = np.nan
+    with pytest.raises(nearish.InputError, match="row 8000 holds NaN"):
+        build(tmp_path / "index", "diskann", spoiled)
+    with pytest.raises(nearish.InputError, match="need about"):
+        build(tmp_path / "index", "diskann", memory="100kB")
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1_000_000))
+    with pytest.raises(nearish.FileError, match="GB of disk"):
+        build(tmp_path / "index", "diskann", spoiled)
+    assert not list(tmp_path.iterdir())
