@@ -211,7 +211,7 @@ def test_a_file_streams_with_its_ids_and_auto_turns_to_disk(tmp_path):
     pq.write_table(
         pa.table({"id": [f"item {n}" for n in range(9000)], "v": vectors, "lot": LOTS}), tmp_path / "a.parquet"
     )
-    for memory, kind in ("20MB", "exact"), ("1MB", "ivfpq"), ("570kB", "diskann"):
+    for memory, kind in ("20MB", "exact"), ("1MB", "ivfpq"), ("550kB", "diskann"):
         with nearish.build(tmp_path / "a.parquet", metric="cosine", path=tmp_path / "index", memory=memory) as index:
             assert index.info()["kind"] == kind
             assert index.search(VECTORS[203], 1, where={"lot": 3}).ids.tolist() == ["item 203"]

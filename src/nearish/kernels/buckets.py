@@ -103,7 +103,7 @@ def search_buckets(
             s.visited[found[j] >> 5], found[passing] = 0, found[j]
             passing += passes(r, q, found[passing])
         if not q.gave_up:
-            score_rows(r, q, found, passing)
+            score_rows(r, q, s, found, passing)
         q.gave_up |= passing < r.share * f32(size)
         worst = v.imax(worst, finish(r, q, s, i, rows, distances, reports))
     return worst
