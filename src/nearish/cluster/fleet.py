@@ -1,0 +1,90 @@
+"""One generation being served: its router, and the Ray actors that hold its shards."""
+
+import weakref
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearish.cluster import folder, runtime
+from nearish.cluster.merging import Merged, Part
+from nearish.cluster.request import Request
+from nearish.cluster.routing import Router, reaches
+from nearish.cluster.worker import Worker
+from nearish.memory import Array
+
+RETRIES = 8  # of one call; without a limit, a query that exhausts a worker's memory would kill it for ever
+
+
+@dataclass(frozen=True)
+class Serving:
+    workers: int | None
+    timeout: float | None
+    ray_options: dict[str, Any]
+
+
+class Fleet:
+    """Each call holds a reference to its fleet. When the last goes, Ray ends the actors and the files are let go."""
+
+    def __init__(self, root: Path, serving: Serving) -> None:
+        self.manifest, held = folder.hold(root)
+        weakref.finalize(self, held.close)
+        self.router = Router.unpack(held)
+        self._ray, self._timeout = runtime.connect(), serving.timeout
+        self._shards: list[int] = self.router.cells.shards.tolist()
+        cores = max(1, int(self._ray.cluster_resources().get("CPU", 1)))
+        count = min(serving.workers or cores, len(self._shards))
+        self.threads = max(1, cores // count)
+        # Neighbouring shards share a worker, since a query tends to need them together.
+        self._holdings = np.array_split(np.arange(len(self._shards)), count)
+        # Actors reserve no cores, so that a build, and the next generation's actors, can run beside them.
+        options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", "max_restarts": -1, "max_task_retries": RETRIES}
+        actor = self._ray.remote(Worker).options(**options | serving.ray_options)
+        self.workers = [actor.remote(root / self.manifest["generation"]) for _ in self._holdings]
+        self.on_all("load", np.ones(self.manifest["dim"], np.float32), patient=True)
+
+    def _gather(self, calls: list[Any], patient: bool = False) -> list[Any]:
+        with runtime.explained("Getting an answer from every shard"):
+            return list(self._ray.get(calls, timeout=None if patient else self._timeout))
+
+    def on_all(self, method: str, *arguments: Any, patient: bool = False) -> list[Any]:
+        calls = [
+            getattr(worker, method).remote([self._shards[place] for place in places], *arguments)
+            for worker, places in zip(self.workers, self._holdings, strict=True)
+        ]
+        return self._gather(calls, patient)
+
+    def _ask(self, request: Request, visits: Array) -> list[Part]:
+        """One call to each worker that has a shard to visit."""
+        calls = []
+        for worker, places in zip(self.workers, self._holdings, strict=True):
+            wanted = visits[:, places]
+            (rows,) = np.nonzero(wanted.any(axis=1))
+            if len(rows):
+                columns = zip(places.tolist(), wanted[rows].T, strict=True)
+                asked = {self._shards[place]: column.nonzero()[0] for place, column in columns if column.any()}
+                calls.append(worker.find.remote(request.narrowed(rows), asked))
+        return [part for parts in self._gather(calls) for part in parts]
+
+    def everywhere(self, request: Request, k: int | None) -> tuple[Merged, Array]:
+        """The hits from every shard, and the number of shards that each query visited."""
+        count = len(request.queries)
+        visits = np.ones((count, len(self._shards)), bool)
+        if count:
+            parts = self._ask(request, visits)
+        else:  # one shard still checks the arguments, and gives the columns of no hits
+            (parts,) = self._gather([self.workers[0].find.remote(request, {self._shards[0]: request.numbers})])
+        return Merged(parts, count, k), visits.sum(axis=1)
+
+    def routed(self, request: Request, k: int, recall: float, excluded: Array, stored: bool) -> tuple[Merged, Array]:
+        """The same, from the shards that the recall calls for."""
+        visits, limits = self.router.route(request.queries, k, recall, excluded, stored)
+        parts = self._ask(request, visits)
+        merged = Merged(parts, len(visits), k)
+        reached = reaches(merged.kth(k)[:, None], request.queries, self.manifest["metric"])
+        # Too few hits, or hits farther than the measured queries' were: the measurement does not speak for these.
+        more = ~visits & ((reached > limits[:, None]) | np.isinf(reached))
+        if more.any():
+            merged = Merged(parts + self._ask(request, more), len(visits), k)
+        return merged, (visits | more).sum(axis=1)

@@ -1,0 +1,86 @@
+"""The shards' answers, and the hits that they merge into."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+
+from nearish.hits import Hits
+from nearish.memory import Array
+
+
+def packed(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def joined(tables: list[pa.Table]) -> pa.Table:
+    return pa.concat_tables(tables, promote_options="permissive")
+
+
+class Part(NamedTuple):
+    """One shard's hits, flat."""
+
+    queries: Array
+    ids: Array
+    distances: Array
+    items: bytes | None  # their ids and attributes. They come along so that hits outlive a refresh or a close
+
+    @classmethod
+    def of(cls, hits: Hits, queries: Array, described: bool) -> Self:
+        flat = np.concatenate if isinstance(hits.ids, list) else np.ravel
+        counts = [len(ids) for ids in hits.ids] if isinstance(hits.ids, list) else hits.ids.shape[1]
+        items = packed(hits._table()) if described else None
+        return cls(queries.repeat(counts), flat(hits.ids), flat(hits.distances), items)
+
+
+class ClusterHits(Hits):
+    """Hits that also tell the number of `shards` that each query visited."""
+
+    __slots__ = ("_fetch", "shards")
+
+    def __init__(self, ids: Any, distances: Any, shards: Any, fetch: Callable[[], pa.Table]) -> None:
+        super().__init__(ids, distances, None, None)
+        self.shards = shards
+        self._fetch = fetch
+
+    def _table(self) -> pa.Table:
+        return self._fetch()
+
+
+class Merged:
+    """The nearest `k` of each of `count` queries, flat and in order."""
+
+    def __init__(self, parts: list[Part], count: int, k: int | None) -> None:
+        queries, ids, distances = (np.concatenate([part[field] for part in parts]) for field in range(3))
+        order = np.lexsort((distances, queries))
+        self.counts = np.bincount(queries, minlength=count)
+        if k is not None:
+            order = order[np.arange(len(order)) - (self.counts.cumsum() - self.counts).repeat(self.counts) < k]
+            self.counts = np.minimum(self.counts, k)
+        self.ids, self.distances = ids[order], distances[order]
+        self._order, self._items = order, [part.items for part in parts if part.items]
+
+    def kth(self, k: int) -> Array:
+        """Each query's k-th distance, or infinity if it has fewer hits."""
+        distances, full = np.full(len(self.counts), np.inf), self.counts == k
+        distances[full] = self.distances[self.counts.cumsum()[full] - 1]
+        return distances
+
+    def _table(self) -> pa.Table:
+        if not self._items:
+            return pa.table({"id": pa.array(self.ids, pa.large_string() if self.ids.dtype == object else pa.int64())})
+        return joined([pa.ipc.open_stream(items).read_all() for items in self._items]).take(self._order)
+
+    def hits(self, shards: Array, lone: bool, ragged: bool) -> ClusterHits:
+        """In the shapes that an Index gives."""
+        if lone:
+            return ClusterHits(self.ids, self.distances, int(shards[0]), self._table)
+        if ragged or len(set(self.counts.tolist())) > 1:
+            ids, distances = (np.split(flat, self.counts.cumsum())[:-1] for flat in (self.ids, self.distances))
+            return ClusterHits(ids, distances, shards, self._table)
+        shape = len(self.counts), self.counts.max(initial=0)
+        return ClusterHits(self.ids.reshape(shape), self.distances.reshape(shape), shards, self._table)

@@ -1,0 +1,99 @@
+"""Joining or starting Ray, and turning its failures into nearish's errors."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+from unittest import mock
+
+from nearish.errors import NearishError
+from nearish.extras import require
+from nearish.jobs import Job
+
+# What keeps a Ray on this machine to itself. Its processes inherit these.
+PRIVATE = {
+    # Loopback only. Otherwise Ray aims a socket at a public DNS server to find an address to listen on.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",  # or some clusters report that reporting is off
+    # Ray asks the clouds' metadata addresses where it is, statistics or not, and has no switch for that. A proxy
+    # without a host makes `requests` fail before it opens a socket. Ray's own traffic ignores proxies.
+    "http_proxy": "http://",
+    "no_proxy": "localhost,127.0.0.1",
+}
+
+_connecting = threading.Lock()
+
+
+class ClusterError(NearishError):
+    """Ray could not be reached, or could not get an answer from every shard that a call needs."""
+
+
+def ray_module() -> Any:
+    return require("ray", extra="ray", purpose="nearish.cluster")
+
+
+@contextlib.contextmanager
+def private() -> Iterator[None]:
+    """Any Ray started or joined inside this block listens on loopback and calls no outside address."""
+    constants = ray_module()._private.ray_constants  # read from the environment when Ray was imported
+    # Under `uv run`, Ray would also upload the working folder and install it again for each worker.
+    patched = mock.patch.multiple(constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
+    with patched, contextlib.ExitStack() as restore:
+        for name, value in PRIVATE.items():
+            if name in os.environ:
+                restore.callback(os.environ.__setitem__, name, os.environ[name])
+            else:
+                restore.callback(os.environ.pop, name)
+            os.environ[name] = value
+        yield
+
+
+def connect() -> Any:
+    """Ray, connected: as the caller left it, to the cluster of RAY_ADDRESS or `ray start`, or to a new local one."""
+    ray = ray_module()
+    with _connecting:
+        if not ray.is_initialized():
+            address = os.environ.get("RAY_ADDRESS") or ray._private.utils.read_ray_address() or "local"
+            on_loopback = address.rsplit(":", 1)[0] in ("local", "localhost", "127.0.0.1", "[::1]")
+            try:
+                with private() if on_loopback else contextlib.nullcontext():
+                    ray.init(address, include_dashboard=False, logging_level="warning")
+            except (ConnectionError, ValueError) as error:
+                raise ClusterError(
+                    f"cannot use the Ray cluster at {address!r}: {error}. Start it, or set RAY_ADDRESS=local"
+                ) from error
+    return ray
+
+
+@contextlib.contextmanager
+def explained(doing: str) -> Iterator[None]:
+    """Raise nearish's own errors as a worker raised them, and Ray's as a ClusterError."""
+    errors = ray_module().exceptions
+    try:
+        yield
+    except errors.RayError as error:
+        if isinstance(error, errors.RayTaskError) and isinstance(error.cause, NearishError):
+            raise error.cause from None
+        raise ClusterError(f"{doing} failed; check the Ray cluster and try again. Ray says: {error}") from error
+
+
+def run_all(task: Callable[..., Any], calls: list[tuple[Any, ...]], job: Job, stage: str, **options: Any) -> list[Any]:
+    """The results of a Ray task for each tuple of arguments. Ray runs a task again if its worker dies."""
+    ray = ray_module()
+    remote = ray.remote(task).options(**options)
+    started = pending = [remote.remote(*arguments) for arguments in calls]
+    try:
+        with explained(stage):
+            while pending:
+                job.report(stage, len(started) - len(pending), len(started))
+                done, pending = ray.wait(pending)
+                ray.get(done)  # to fail at the first error
+            job.report(stage, len(started), len(started))
+            return list(ray.get(started))
+    finally:
+        for unfinished in pending:  # they would go on writing to a folder that is about to be deleted
+            ray.cancel(unfinished, force=True)
+        if pending:
+            ray.wait(pending, num_returns=len(pending), timeout=10, fetch_local=False)
