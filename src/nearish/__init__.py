@@ -21,16 +21,24 @@ from nearish.tools import KINDS, recall, verify, warmup
 if TYPE_CHECKING:
     from nearish.edge_tables import from_edges
     from nearish.graphs import Graph
+    from nearish.lab.compare import Comparison, compare
     from nearish.trace import Trace
 
 __version__ = "0.1.0"
 
 # The names that a search does not need, with the modules that are imported on their first use.
-_LAZY = {"Graph": "graphs", "Trace": "trace", "from_edges": "edge_tables"}
+_LAZY = {
+    "Comparison": "lab.compare",
+    "Graph": "graphs",
+    "Trace": "trace",
+    "compare": "lab.compare",
+    "from_edges": "edge_tables",
+}
 
 __all__ = [
     "KINDS",
     "ClosedError",
+    "Comparison",
     "DamagedFileError",
     "FileError",
     "Graph",
@@ -44,6 +52,7 @@ __all__ = [
     "Trace",
     "UnknownIdError",
     "build",
+    "compare",
     "from_edges",
     "open",
     "read",
