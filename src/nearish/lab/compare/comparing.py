@@ -8,7 +8,7 @@ from nearish.inputs import job_for
 from nearish.jobs import Progress
 from nearish.lab.compare.comparison import Comparison
 from nearish.lab.compare.graphs import PARTS, Graphs
-from nearish.lab.compare.pair import Pair
+from nearish.lab.compare.pair import Facts, Pair
 from nearish.lab.compare.queries import ask
 from nearish.lab.compare.results import results
 from nearish.lab.compare.verdict import verdict
@@ -48,7 +48,7 @@ def compare(
     with job_for(threads, progress) as job:
         asked = ask(pair, queries, queries_b, like, k, job)
         first = None if asked[0].own is None else pair.item(pair.nodes_of(asked[0].own[:1])[0])
-        facts = {
+        facts: Facts = {
             "indexes": described,
             "shared_items": len(pair.shared),
             "queries": {"count": len(asked[0]), "k": int(k), "first_item": first},

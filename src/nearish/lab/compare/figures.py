@@ -7,14 +7,12 @@ MEASURES = {"expanded": "expanded", "evaluated": "evaluated", "page_reads": "pag
 
 
 def number(value: float | None, digits: int = 2, sign: str = "") -> str:
-    """Counts in full, other values to so many decimals, and values that those would hide in scientific notation."""
+    """Counts in full, and other values to so many decimals. A bare 0 is exactly zero."""
     if value is None:
         return "-"
     if value == 0:
         return "0"
-    if isinstance(value, int):
-        return f"{value:{sign},}"
-    return f"{value:{sign}.1e}" if abs(value) < 10**-digits else f"{value:{sign},.{digits}f}"
+    return f"{value:{sign},}" if isinstance(value, int) else f"{value:{sign},.{digits}f}"
 
 
 def small(value: float | None) -> str:
@@ -29,8 +27,8 @@ def interval(effect: Facts | None, digits: int = 2) -> str:
     """A mean with its confidence interval, where it has one of any width."""
     if effect is None:
         return "-"
-    mean, low, high = (number(effect[name], digits, "+") for name in ("mean", "low", "high"))
-    return mean if effect["low"] == effect["high"] else f"{mean} ({low} to {high})"
+    mean = number(effect["mean"], digits, "+")
+    return mean if effect["low"] == effect["high"] else f"{mean} ± {number(effect['high'] - effect['mean'], digits)}"
 
 
 def short(text: object, longest: int = LONGEST) -> str:

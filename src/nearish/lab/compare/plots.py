@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 WIDTH, HEIGHT = 480, 280
-LEFT, RIGHT, TOP, BOTTOM = 58, 466, 10, 236  # of the area inside the axes
+LEFT, RIGHT, TOP, BOTTOM = 66, 466, 10, 236  # of the area inside the axes
 
 
 class Axis:

@@ -9,7 +9,7 @@ from nearish.jobs import Job
 from nearish.lab.compare.control import staged, stand_in_queries
 from nearish.readers import Source
 
-OPTIONS = {"degree": 48, "pool": 192, "alpha": 1.2, "passes": 2}
+OPTIONS: dict[str, Any] = {"degree": 48, "pool": 192, "alpha": 1.2, "passes": 2}
 
 
 def at_precisions(

@@ -37,9 +37,9 @@ def _hops(facts: Facts) -> Iterator[Plot]:
         yield plot
 
 
-def _work(facts: Facts) -> Iterator[Plot]:
+def _work(facts: Facts, sides: list[Facts]) -> Iterator[Plot]:
     for measure, what in (("evaluated", "Candidates evaluated"), ("page_reads", "Pages read")):
-        work = [facts["results"][side]["by_query"][measure] for side in SIDES]
+        work = [side["by_query"][measure] for side in sides]
         x, y = ((name, work) for name in names(facts).values())
         plot = Plot.spanning(f"{what} per query", x, y, whole="xy")
         plot.line("equal work", "control", plot.x.span, plot.y.span)
@@ -47,10 +47,16 @@ def _work(facts: Facts) -> Iterator[Plot]:
         yield plot
 
 
+def _drawn(facts: Facts) -> dict[str, list[Plot]]:
+    """The plots of each section."""
+    if not facts["traversal"]:
+        return {"results": list(_work(facts, [facts["results"][side] for side in SIDES]))}
+    walks = facts["traversal"]["walks"]
+    judged = [walks[0], walks[2 if facts["starts"][1]["of"] == "arbitrary" else 3]]  # each from its own start
+    return {"verdict": list(_work(facts, judged)), "overlap": list(_jaccards(facts)), "traversal": list(_hops(facts))}
+
+
 def page(facts: Facts) -> str:
-    drawn = {"results": list(_work(facts))}
-    if facts["traversal"]:
-        drawn |= {"overlap": list(_jaccards(facts)), "traversal": list(_hops(facts))}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -60,4 +66,6 @@ def page(facts: Facts) -> str:
         lstrip_blocks=True,
     )
     ordered = sorted(sections(facts), key=lambda section: section.key != "verdict")  # the answer comes first
-    return templates.get_template("report.html").render(names=names(facts), sections=ordered, plots=drawn, box=plots)
+    return templates.get_template("report.html").render(
+        names=names(facts), sections=ordered, plots=_drawn(facts), box=plots
+    )

@@ -23,7 +23,7 @@ def verdict(facts: Facts) -> list[str]:
     if found["dead_ends"]:
         paragraphs.append(f"Some lists are missing: {dead_ends}, so the whole graphs would do a little more work.")
     paragraphs.append(
-        "Brackets hold 95% confidence intervals over the queries."
+        "Each ± is a 95% confidence interval over the queries."
         if facts["queries"]["count"] > 1
         else "One query gives no confidence intervals; give more before drawing a general conclusion."
     )
