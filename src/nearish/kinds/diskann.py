@@ -18,6 +18,7 @@ from nearish.kernels.disk import merge_edges, search_disk
 from nearish.kernels.nibbles import BLOCK
 from nearish.kernels.pages import PAGE
 from nearish.kinds.base import Materials, State, require, within
+from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
 from nearish.kinds.graph import ROOTS, Graph, refining
 from nearish.kinds.linking import TwinTable
 from nearish.kinds.overlap import overlapping_parts
@@ -37,17 +38,17 @@ class Shape(NamedTuple):
     bits: int
 
     @classmethod
-    def of(cls, vector: int, degree: int | None, bits: int, fine: bool) -> Self:
-        """It gives up 64 of the edges' bits to save a page, and fills spare room with more edges."""
+    def of(cls, vector: int, dim: int, degree: int | None, bits: int, fine: bool) -> Self:
+        """It gives up 64 of the `bits` that an edge wants to save a page. Spare room goes to edges, then to bits."""
 
         def needed(degree: int, bits: int) -> int:
             return round_up(vector, VECTOR) + 4 * bits * fine + degree * (8 + bits // 8)
 
-        fewest = bits - 64 if bits > 128 else bits
-        least = needed(degree or BLOCK, fewest)
+        least = needed(degree or BLOCK, bits - 64 if bits > 128 else bits)
         size = round_up(least, PAGE) if least > PAGE else 1 << (least - 1).bit_length()
-        bits = bits if needed(degree or BLOCK, bits) <= size else fewest
-        return cls(size, degree or BLOCK * (1 + (needed(2 * BLOCK, bits) <= size)), bits)
+        degree = degree or (2 * BLOCK if needed(2 * BLOCK, bits) <= size else BLOCK)
+        widths = range(64, min(round_up(dim, 64), MOST_EDGE_BITS) + 1, 64)
+        return cls(size, degree, max(bits for bits in widths if needed(degree, bits) <= size))
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,9 @@ class DiskGraph(Graph):
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
-        store, workspace, degree = materials.store, materials.workspace, materials.options.get("degree")
-        shape_for = partial(Shape.of, store.struct.stride, degree)
-        trained = workspace.remembered("model", lambda: Graph.blank(materials, lambda *a: shape_for(*a).bits).state())
-        blank = Graph.restore(trained, store)
-        shape = shape_for(blank.bits, blank.axes is not None)
+        store, workspace = materials.store, materials.workspace
+        trained = workspace.remembered("model", partial(_trained, materials))
+        blank, shape = Graph.restore(trained["graph"], store), Shape(*trained["shape"])
         blank = blank.with_degree(round_up(shape.degree // 2, BLOCK))
         part_bytes = store.struct.stride + blank.stride + Graph.building_bytes(blank.bits, {"degree": blank.degree})
         capacity = int(np.clip(workspace.budget / part_bytes - 24 * store.count / part_bytes, SMALLEST_PART, 2**31))
@@ -149,8 +148,8 @@ class DiskGraph(Graph):
 
     @classmethod
     def stored_bytes(cls, dim: int, precision: str, options: Mapping[str, Any]) -> int:
-        bits = 128 if dim <= 128 else min(round_up(dim // 2, 64) + 64, 256)
-        return Shape.of(row_bytes(dim, precision), options.get("degree"), min(bits, round_up(dim, 64)), False).size
+        bits = 128 if dim <= 128 else 192
+        return Shape.of(row_bytes(dim, precision), dim, options.get("degree"), min(bits, round_up(dim, 64)), False).size
 
     def state(self) -> State:
         return self._model() | {"count": self.count}
@@ -171,6 +170,13 @@ class DiskGraph(Graph):
 
     def work_cost(self) -> float:
         return 3000
+
+
+def _trained(materials: Materials) -> State:
+    store, near = materials.store, Neighbourhoods(materials, materials.space())
+    wanted = materials.options.get("degree"), near.edge_bits(), near.too_fine_for_bytes()
+    shape = Shape.of(store.struct.stride, store.dim, *wanted)
+    return {"graph": Graph.blank(materials, near, shape.bits).state(), "shape": list(shape)}
 
 
 def _fields(graph: Graph) -> dict[str, Any]:

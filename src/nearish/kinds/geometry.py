@@ -21,7 +21,7 @@ class Neighbourhoods:
 
     def __init__(self, materials: Materials, space: Space) -> None:
         self.metric, self.dim, rows = materials.store.metric, materials.store.dim, materials.neighbours
-        self.hardness, self._materials, self._space = materials.hardness, materials, space
+        self.hardness, self._materials, self.space = materials.hardness, materials, space
         first, second = materials.distinct[rows[:, :-1].ravel()], materials.distinct[rows[:, 1:].ravel()]
         pairs = np.flatnonzero(first != second)[:4000]
         self.points = place(materials.store, space, first[pairs])[0][:, : self.dim]
@@ -32,7 +32,7 @@ class Neighbourhoods:
     def axes(self) -> Array:
         """The rows' leading principal axes, as columns."""
         materials = self._materials
-        sample = place(materials.store, self._space, materials.training[: materials.sample_size])[0][:, : self.dim]
+        sample = place(materials.store, self.space, materials.training[: materials.sample_size])[0][:, : self.dim]
         return principal_axes(sample, MOST_EDGE_BITS, materials.rng(8))
 
     def too_fine_for_bytes(self) -> bool:

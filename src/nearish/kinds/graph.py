@@ -4,7 +4,7 @@ Its effort sets the walk's slack, on a scale where it is roughly the number of n
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -70,22 +70,19 @@ class Graph(Structure):
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
-        graph = cls.blank(materials).with_degree(materials.options.get("degree", BLOCK))
+        near = Neighbourhoods(materials, materials.space())
+        graph = cls.blank(materials, near, near.edge_bits()).with_degree(materials.options.get("degree", BLOCK))
         how = refining(graph.hardness, materials.store.count)
         graph = graph.linked(materials.store, materials.training, how, materials.job)
         return replace(graph, twins=TwinTable.among(materials.distinct))
 
     @classmethod
-    def blank(cls, materials: Materials, settle: Callable[[int, bool], int] = lambda bits, _: bits) -> Self:
-        """Trained, but without rows. `settle` may lower the bits of an edge, knowing whether the graph is fine."""
-        store, space = materials.store, materials.space()
-        near, rng = Neighbourhoods(materials, space), materials.rng(5)
-        axes = near.axes
-        fine = near.too_fine_for_bytes()
-        bits = settle(near.edge_bits(), fine)
+    def blank(cls, materials: Materials, near: Neighbourhoods, bits: int) -> Self:
+        """Trained, but without rows."""
+        store, axes, fine, rng = materials.store, near.axes, near.too_fine_for_bytes(), materials.rng(5)
         matrix = axes[:, :bits] @ random_rotation(bits, rng)[: axes.shape[1]]  # evens out what each sign bit carries
         graph = cls(
-            space=space,
+            space=near.space,
             records=allocate((0, 0), np.uint8),
             count=0,
             dim=store.dim,
