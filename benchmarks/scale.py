@@ -24,12 +24,13 @@ from benchmarks.imitation import SPREADS, Imitation, hops
 from benchmarks.makers import DATA, made
 from benchmarks.report import Report
 from benchmarks.sets import Dataset, K
+from nearish.jobs import Progress
 
 QUERIES, WARMING = 500, 5000
 BUILD = """
 import json, sys, nearish
-from benchmarks.scale import resident
-nearish.build(sys.argv[1], path=sys.argv[2], **json.loads(sys.argv[3])).close()
+from benchmarks.scale import resident, stages
+nearish.build(sys.argv[1], path=sys.argv[2], progress=stages(), **json.loads(sys.argv[3])).close()
 print(json.dumps(resident("VmHWM")))
 """
 SERVE = "import json, sys; from benchmarks.scale import serve; print(json.dumps(serve(*sys.argv[1:])))"
@@ -37,6 +38,20 @@ SERVE = "import json, sys; from benchmarks.scale import serve; print(json.dumps(
 
 def resident(field: str = "VmRSS") -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def stages() -> Progress:
+    """Prints each stage as it begins, with the time and the peak memory so far."""
+    began, seen = time.perf_counter(), set()
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage not in seen and not stage.startswith("Linking nodes"):
+            seen.add(stage)
+            print(
+                f"    {time.perf_counter() - began:6.0f} s {resident('VmHWM') / 1e6:6.0f} MB  {stage}", file=sys.stderr
+            )
+
+    return report
 
 
 def _in_a_process(code: str, *arguments: object) -> dict:

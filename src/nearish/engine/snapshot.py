@@ -1,6 +1,7 @@
 """Searching one version of the rows. Any number of threads may, while a writer derives the next."""
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,8 @@ class Snapshot(Rows):
             effort = checked_number("effort", effort, Option(0, 10**9, 0))
         if not 0 < k <= MAX_K:
             return None
-        planner = Planner(self.store, self.layout, selection, k, spare, recall)
+        # The selection keeps the plan, which keeps its planner. A cycle would hold the index's memory after its end.
+        planner = Planner(self.store, self.layout, weakref.proxy(selection), k, spare, recall)
         if exact or (recall == 1 and effort is None):
             plan = planner.exactly()
         else:
