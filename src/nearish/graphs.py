@@ -8,7 +8,7 @@ import numpy as np
 
 from nearish.engine import Snapshot
 from nearish.engine.given import borrowed, with_edges
-from nearish.engine.topology import Walked, adjacency, closed_up, edge_distances, reachable
+from nearish.engine.topology import Walked, adjacency, closed_up, edge_distances, in_pieces, reachable
 from nearish.errors import InputError, UnknownIdError
 from nearish.jobs import Job
 from nearish.kinds.base import within
@@ -59,8 +59,9 @@ class Graph:
             nodes[node] = nodes[row] if nodes[node] < 0 else nodes[node]  # a removed node lives on in its first twin
         owners = np.flatnonzero(nodes[:-1] >= 0)
         owners = owners[~np.isin(owners, twins.rows)]
-        targets = np.full((len(self._rows), lists.shape[1]), -1, np.int32)
-        targets[nodes[owners]] = nodes[np.minimum(lists[owners], structure.count)]
+        targets = np.full((len(self._rows), lists(np.array([0])).shape[1]), -1, np.int32)
+        for some, ends in in_pieces(lists, owners, structure.count):
+            targets[nodes[some]] = nodes[ends]
         self.targets = _frozen(closed_up(targets))
         self.start = None if structure.start is None or nodes[structure.start] < 0 else int(nodes[structure.start])
 
@@ -101,7 +102,7 @@ class Graph:
         if start is None and self.start is None:
             raise InputError("this graph has no single start; give the number of a node to start from")
         starts = self._checked(self.start if start is None else start, "reachable")
-        reached: Array = reachable(self.targets, self.stand_ins[starts])[self.stand_ins]
+        reached: Array = reachable(self.targets.__getitem__, len(self), self.stand_ins[starts])[self.stand_ins]
         return reached
 
     def edges(self) -> "pa.Table":

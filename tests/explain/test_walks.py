@@ -100,7 +100,7 @@ def test_vamana_walks_as_the_textbook_does_and_reads_the_pages_of_the_model(metr
             assert trace.bytes_read == size * len(seen) + 48 * len(path)
 
 
-@pytest.mark.parametrize("kind", ["graph", "hnsw", "vamana"])
+@pytest.mark.parametrize("kind", ["graph", "diskann", "hnsw", "vamana"])
 def test_a_walk_follows_edges_from_its_start_and_says_why_it_missed(built, queries, kind):
     index, reasons = built(kind), set()
     lists = lists_of(index)

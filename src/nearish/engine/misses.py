@@ -33,18 +33,21 @@ class _Walks:
     """Why walks missed some rows. It takes one pass over the edges for all of them."""
 
     def __init__(self, tracer: Tracer, structure: Walked, rows: Array) -> None:
-        self._tracer, self._targets, nodes = tracer, adjacency(structure), stand_ins(structure, rows)
+        rows = rows[rows < structure.count]
+        self._tracer, self._graph, nodes = tracer, (adjacency(structure), structure.count), stand_ins(structure, rows)
         self._nodes = dict(zip(rows.tolist(), nodes.tolist(), strict=True))
-        self._sources = sources_of(self._targets, np.unique(nodes))
+        self._sources = sources_of(*self._graph, nodes)
         self._reached: Array | None = None
 
     def _leads_to(self, node: int, walk: Attempt) -> bool:
         entries = walk.visit.entries
         if self._reached is None or not self._reached[entries].all():
-            self._reached = reachable(self._targets, entries)
+            self._reached = reachable(*self._graph, entries)
         return bool(self._reached[node])
 
     def explained(self, lost: Lost, walk: Attempt, query: Array) -> Lost:
+        if lost.row not in self._nodes:  # it came after the graph, and a scan of signatures considered it
+            return lost
         node = self._nodes[lost.row]
         sources = self._sources[node]
         if node in walk.visit.met:

@@ -1,15 +1,16 @@
 """A graph's edges as a matrix of targets: reading them, following them and measuring them."""
 
+from collections.abc import Callable, Iterator
 from functools import singledispatch
 
 import numpy as np
 
-from nearish.codecs.store import Store
-from nearish.engine.plans import Plan
+from nearish.codecs.store import WINDOW, Store
 from nearish.jobs import Job
+from nearish.kernels.lengths import measure_edges
 from nearish.kernels.scratch import scratch
-from nearish.kernels.shortlist import measure_rows
 from nearish.kinds.base import Structure
+from nearish.kinds.diskann import DiskGraph
 from nearish.kinds.graph import Graph
 from nearish.kinds.layered import Layered
 from nearish.memory import Array
@@ -17,31 +18,46 @@ from nearish.memory import Array
 Walked = Graph | Layered
 """The structures that are graphs."""
 
-DECODED = 256  # sources turned into floats at a time
+Lists = Callable[[Array], Array]
+"""The targets of some nodes, with −1 in empty slots. A writer may add targets past the last node."""
+
+NODES = 2048  # whose lists are read at a time, which bounds the memory that a graph on disk takes
 
 
 @singledispatch
-def adjacency(structure: Structure) -> Array:
-    """A view of each row's targets, with −1 in empty slots. A writer may add targets past `structure.count`."""
+def adjacency(structure: Structure) -> Lists:
     raise TypeError(f"{type(structure).__name__} has no edges")
 
 
 @adjacency.register
-def _(structure: Graph) -> Array:
-    return structure.targets
+def _(structure: Graph) -> Lists:
+    return structure.targets.__getitem__
 
 
 @adjacency.register
-def _(structure: Layered) -> Array:
-    return structure.layers[0].targets[: structure.count]
+def _(structure: DiskGraph) -> Lists:
+    return structure.targets_of
+
+
+@adjacency.register
+def _(structure: Layered) -> Lists:
+    return structure.layers[0].targets.__getitem__
+
+
+def in_pieces(lists: Lists, nodes: Array, count: int) -> Iterator[tuple[Array, Array]]:
+    """Some nodes at a time, with their targets. A target that is not one of the `count` nodes is −1 or `count`."""
+    for start in range(0, len(nodes), NODES):
+        yield nodes[start : start + NODES], np.minimum(lists(nodes[start : start + NODES]), count)
 
 
 def stand_ins(structure: Walked, rows: Array) -> Array:
     """The node that holds each row's vector: the row itself, unless it is a twin."""
-    twins, nodes = structure.twins, rows.copy()
-    for at in np.flatnonzero(np.isin(twins.rows, rows)):
-        nodes[rows == twins.rows[at]] = twins.nodes[at]
-    return nodes
+    twins = structure.twins
+    if not len(twins.rows):
+        return rows
+    among = np.isin(twins.rows, rows)
+    nodes = dict(zip(twins.rows[among].tolist(), twins.nodes[among].tolist(), strict=True))
+    return np.array([nodes.get(row, row) for row in rows.tolist()])
 
 
 def closed_up(targets: Array) -> Array:
@@ -52,23 +68,27 @@ def closed_up(targets: Array) -> Array:
     return targets
 
 
-def reachable(targets: Array, starts: Array) -> Array:
+def reachable(lists: Lists, count: int, starts: Array) -> Array:
     """For each node, whether edges lead to it from any of the starts."""
-    reached, frontier = np.zeros(len(targets) + 1, bool), starts  # the last stands for every slot that is no node
+    reached, frontier = np.zeros(count + 1, bool), starts  # the last stands for every slot that is no node
     reached[starts] = reached[-1] = True
     while len(frontier):
-        met = np.minimum(targets[frontier].ravel(), len(targets))
-        frontier = np.unique(met[~reached[met]])
-        reached[frontier] = True
+        found = []
+        for _, targets in in_pieces(lists, frontier, count):
+            found.append(np.unique(targets[~reached[targets]]))
+            reached[found[-1]] = True
+        frontier = np.sort(np.concatenate(found))
     return reached[:-1]
 
 
-def sources_of(targets: Array, nodes: Array) -> dict[int, Array]:
-    """For each of some distinct nodes, those that have an edge to it."""
-    wanted = np.zeros(len(targets) + 1, bool)
+def sources_of(lists: Lists, count: int, nodes: Array) -> dict[int, Array]:
+    """For each of some nodes, those that have an edge to it."""
+    wanted, found = np.zeros(count + 1, bool), []
     wanted[nodes] = True
-    sources, slots = wanted[np.minimum(targets, len(targets))].nonzero()
-    ends = targets[sources, slots]
+    for some, targets in in_pieces(lists, np.arange(count, dtype=np.int32), count):
+        places, slots = wanted[targets].nonzero()
+        found.append((some[places], targets[places, slots]))
+    sources, ends = np.hstack(found)
     order = ends.argsort(kind="stable")
     sources, ends = sources[order], ends[order]
     spans = zip(nodes.tolist(), ends.searchsorted(nodes), ends.searchsorted(nodes, "right"), strict=True)
@@ -76,20 +96,16 @@ def sources_of(targets: Array, nodes: Array) -> dict[int, Array]:
 
 
 def edge_distances(store: Store, sources: Array, targets: Array, job: Job) -> Array:
-    """The distance from each source row to its target rows, which end in −1. Empty slots get NaN."""
-    plan, distances = Plan.scoring(store, np.empty(0, np.int32), 1), np.full(targets.shape, np.nan, np.float32)
-    degrees, measure = (targets >= 0).sum(axis=1), measure_rows.unchecked
-    listed, targets = np.flatnonzero(degrees), np.ascontiguousarray(targets, np.int32)
+    """The distance from each source row to each of its target rows. Empty slots get NaN."""
+    distances, degree = np.full(targets.shape, np.nan, np.float32), targets.shape[1]
+    step = max(1, WINDOW // ((degree + 1) * store.struct.stride))  # what a store on disk reads at a time
 
     def work(start: int, stop: int) -> None:
-        memory = scratch(0, plan.arena)
-        for first in range(start, stop, DECODED):
-            some = listed[first : min(stop, first + DECODED)]
-            held, ends = store.holding(np.maximum(targets[some], 0).ravel())
-            request = plan.request.replace(stored=held.struct) if store.paged else plan.request
-            lists = ends.reshape(len(some), -1), degrees[some].tolist(), store.vectors(sources[some])
-            for at, rows, degree, vector in zip(some.tolist(), *lists, strict=True):
-                measure(request, memory, vector, rows, degree, distances[at])
+        for first in range(start, stop, step):
+            some = slice(first, min(stop, first + step))
+            rows = np.column_stack((sources[some], targets[some])).astype(np.int32)
+            held, rows[rows >= 0] = store.holding(rows[rows >= 0])
+            measure_edges(held.struct, scratch().work, rows, len(rows), degree, distances[some])
 
-    job.run(work, len(listed), "Measuring edges", DECODED)
+    job.run(work, len(sources), "Measuring edges", 256)
     return distances

@@ -1,8 +1,9 @@
 """Running a search's own plans one query at a time, and keeping what each call looked at."""
 
 import ctypes
-from dataclasses import replace
-from typing import NamedTuple
+import threading
+from typing import NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from nearish.engine.topology import Walked
 from nearish.engine.visits import Remains, Visit, exact_scan, started_at, visit, visit_without_structure
 from nearish.kernels.pools import Pool
 from nearish.kernels.query import REPORT, SCORED, SETTLED, UNUSABLE, WORK, Request
-from nearish.kernels.scratch import MAX_LISTS, POOL, scratch
+from nearish.kernels.scratch import MAX_LISTS, scratch
 from nearish.kernels.shortlist import measure_rows
 from nearish.memory import Array
 from nearish.simd.pointers import FIELD
@@ -46,8 +47,32 @@ class Traced(NamedTuple):
     attempts: list[Attempt]
 
 
+class _Logs(threading.local):
+    """Where this thread's kernels list the rows that they score and the lists that they probe, each after a count."""
+
+    def __init__(self) -> None:
+        self.scored, self.probed = np.zeros(1, np.int32), np.empty(MAX_LISTS + 1, np.int32)
+        self._requests: WeakKeyDictionary[Request, Request] = WeakKeyDictionary()  # making one costs a search's time
+
+    def emptied_for(self, plan: Plan) -> Request:
+        """The plan's request, with the logs in it."""
+        if len(self.scored) < plan.store.count + 65:
+            self.scored = np.empty(2 * plan.store.count + 65, np.int32)
+            self._requests.clear()
+        if plan.request not in self._requests:
+            self._requests[plan.request] = plan.request.replace(scored_rows=self.scored, probed_lists=self.probed)
+        self.scored[0] = self.probed[0] = 0
+        return self._requests[plan.request]
+
+    def entries(self) -> tuple[Array, Array]:
+        return self.scored[1 : 1 + self.scored[0]], self.probed[1 : 1 + self.probed[0]]
+
+
+_logs = _Logs()
+
+
 class Tracer:
-    """Searches of one selection with the same arguments. It belongs to one thread."""
+    """Searches of one selection with the same arguments."""
 
     def __init__(
         self,
@@ -59,15 +84,16 @@ class Tracer:
         only: Selection | None,
         without: Without | None,
     ) -> None:
-        self.snapshot, self.structure = snapshot, snapshot.layout and snapshot.layout.structure
+        self.snapshot, self.structure = snapshot, snapshot.layout.structure if snapshot.layout else None
         self.selection = snapshot.everything if only is None else only
         self._k, self._start, self._without = k, start, without
         self._plan = self._planned(recall, effort)
         if start is not None and self._plan and not self._is_own(self._plan):
             self._plan = self._planned(None, effort := STARTED_EFFORT)
         self._by_effort = effort is not None
-        self._logged: dict[int, Plan] = {}
-        self._scored, self._probed = np.empty(snapshot.rows + 65, np.int32), np.empty(MAX_LISTS + 1, np.int32)
+        self._started = None
+        if self.structure and start is not None:
+            self._started = started_at(self.structure, snapshot.store, start)
 
     def _planned(self, recall: float | None, effort: float | None) -> Plan | None:
         key = self._k, recall, effort, False, None, 0 if self._without is None else _spare(self._without)
@@ -79,22 +105,14 @@ class Tracer:
     def _is_own(self, plan: Plan) -> bool:
         return self.structure is not None and plan.struct is self.structure.struct
 
-    def _with_logs(self, plan: Plan) -> Plan:
-        if id(plan) not in self._logged:
-            struct, request = plan.struct, plan.request.replace(scored_rows=self._scored, probed_lists=self._probed)
-            if self._start is not None and self._is_own(plan):
-                struct = started_at(self.structure, plan.store, self._start)
-            self._logged[id(plan)] = replace(plan, struct=struct, request=request)
-        return self._logged[id(plan)]
-
     def _leaving(self, number: int) -> Without | None:
         return self._without and (self._without[0][number : number + 2], self._without[1])
 
     def _call(self, plan: Plan, request: Request, query: Array, number: int) -> tuple[Array, Array, int, Array]:
         rows, distances, report = np.empty(plan.k, np.int64), np.empty(plan.k, np.float32), np.empty(REPORT, np.float32)
         memory, leaving = scratch(plan.capacity, plan.arena), self._leaving(number) or (None, None)
-        self._scored[0] = self._probed[0] = 0
-        verdict = plan.call(plan.struct, request, memory, query, 1, *leaving, rows, distances, report)
+        struct = self._started if self._started and self._is_own(plan) else plan.struct
+        verdict = plan.call(struct, request, memory, query, 1, *leaving, rows, distances, report)
         if verdict == UNUSABLE:
             plan.store.refuse(query)
         return rows[rows >= 0], distances[rows >= 0], verdict, report
@@ -112,21 +130,20 @@ class Tracer:
         if plan is None:
             return self._sorted(query, number)
         while plan:
-            logged, before = self._with_logs(plan), _page_counts()
-            rows, distances, verdict, report = self._call(logged, logged.request, query, number)
+            before = _page_counts()
+            rows, distances, verdict, report = self._call(plan, _logs.emptied_for(plan), query, number)
             pages, seen = _page_counts(before), self._visited(plan, int(report[WORK]))
             along = self.distances(plan, query, seen.path)
             tail = plan.request.tail_size or 0
-            attempts.append(Attempt(logged, seen, along, tail, int(report[SCORED]), verdict, pages))
+            attempts.append(Attempt(plan, seen, along, tail, int(report[SCORED]), verdict, pages))
             plan = None if verdict == SETTLED or self._ran_dry(plan, seen, number) else plan.after(verdict)
         return Traced(rows, distances, attempts)
 
     def _visited(self, plan: Plan, work: int) -> Visit:
         trail = scratch().trail
         length = ctypes.c_int64.from_address(trail.address + _POOL_SIZE).value  # as the kernel left it
-        logs = (log[1 : 1 + log[0]] for log in (self._scored, self._probed))
-        left = Remains(plan, self._start, work, trail.rows[: min(length, POOL)], *logs)  # type: ignore[index]
-        return visit(self.structure, left) if self._is_own(plan) else visit_without_structure(left)
+        left = Remains(plan, self._start, work, cast(Array, trail.rows)[:length], *_logs.entries())
+        return visit(self.structure, left) if self.structure and self._is_own(plan) else visit_without_structure(left)
 
     def _ran_dry(self, plan: Plan, seen: Visit, number: int) -> bool:
         """Whether a walk at a set effort met too few nodes for an answer. A scan in its place would hide that."""

@@ -11,7 +11,7 @@ from nearish.engine.pages import Read, distinct, picked, scanned
 from nearish.engine.plans import Plan
 from nearish.engine.topology import Walked, adjacency
 from nearish.kernels.lists import Lists
-from nearish.kernels.signs import Signatures
+from nearish.kernels.planes import Signatures
 from nearish.kinds.base import Structure
 from nearish.kinds.diskann import DiskGraph
 from nearish.kinds.exact import Exact
@@ -61,7 +61,7 @@ def _slot_bytes(lists: Lists) -> int:
 
 def _walk(structure: Walked, left: Remains, entries: Array) -> Visit:
     path = left.trail.copy()
-    targets = structure.targets_of(path) if isinstance(structure, DiskGraph) else adjacency(structure)[path]
+    targets = adjacency(structure)(path)
     met = distinct(np.concatenate((entries, targets.ravel())))
     met = met[met.searchsorted(0) : met.searchsorted(structure.count)]
     missing = int(np.count_nonzero(targets.max(axis=1) < 0))
@@ -86,6 +86,7 @@ def _(structure: Graph, left: Remains) -> Visit:
 @visit.register
 def _(structure: DiskGraph, left: Remains) -> Visit:
     walk = _walk(structure, left, structure.roots if left.start is None else left.trail[:1])
+    walk.evaluated += left.plan.request.recent_size or 0  # later rows, whose signatures are scanned
     walk.reads = [picked("records", np.union1d(walk.path, left.scored), structure.stride)]
     return walk
 
@@ -94,7 +95,7 @@ def _(structure: DiskGraph, left: Remains) -> Visit:
 def _(structure: Layered, left: Remains) -> Visit:
     walk = _walk(structure, left, left.trail[:1])
     walk.evaluated = left.work  # which counts the upper layers too
-    walk.reads = [picked("edges", walk.path, 4 * adjacency(structure).shape[1])]
+    walk.reads = [picked("edges", walk.path, 4 * structure.layers[0].targets.shape[1])]
     if structure.settings["exact"]:
         walk.reads += [_vectors(left, distinct(np.concatenate((walk.met, left.scored))))]
     else:
