@@ -118,7 +118,10 @@ def _from_arrow(given: Any, name: str) -> Array:
     if pa.types.is_struct(column.type):  # a table
         fields = column.flatten()
         if not fields or (len(fields) > 1 and any(field.type.num_fields for field in fields)):
-            raise InputError(f"{name} is a table with the columns {column.type.names}; pass the column of vectors")
+            raise InputError(
+                f"{name} is a table with the columns {column.type.names}; pass the column of vectors, "
+                "or nearish.read(table) to take its ids and attributes too"
+            )
         arrays = [_from_arrow(field, name) for field in fields]
         return arrays[0] if arrays[0].ndim > 1 else np.column_stack(arrays)
     if isinstance(column.type, pa.BaseExtensionType):

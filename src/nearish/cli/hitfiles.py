@@ -68,7 +68,7 @@ def json_rows(table: Any, ending: str = "\n") -> Iterator[memoryview]:
     import pyarrow.compute as pc
 
     for batch in filter(len, table.to_batches(ROWS // 8)):
-        parts = []
+        parts: list[Any] = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             parts += [f"{', ' if parts else '{'}{to_json(name)}: ", _as_json(column)]
         lines = pc.binary_join_element_wise(*parts, "}" + ending, "")

@@ -1,6 +1,7 @@
 """Parquet and Arrow files, and tables, record batch readers and data frames in memory."""
 
 import itertools
+import mmap
 from abc import abstractmethod
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -11,7 +12,10 @@ import pyarrow as pa
 
 from nearish.errors import InputError
 from nearish.readers.request import Request, reading
-from nearish.readers.sheets import PIECE_BYTES, SAMPLE_ROWS, Piece, Sheet
+from nearish.readers.sheets import PIECE_BYTES, Piece, Sheet
+
+MOST_ROWS = 1 << 15
+FEWEST_ROWS = 256  # in a piece, since a column's dictionary counts in the size of every slice
 
 
 class Batched(Sheet):
@@ -25,16 +29,19 @@ class Batched(Sheet):
 
     def sample(self) -> Piece:
         first = next(self.pieces(None), None) or Piece(self.schema.empty_table(), partial(self._place, 0))
-        return first._replace(table=first.table.slice(0, SAMPLE_ROWS))
+        return first.head()
 
     def pieces(self, names: Collection[str] | None, numbers: Collection[str] = ()) -> Iterator[Piece]:
         start = 0
         with reading(self.name, pa.ArrowException):
-            for batch in self._batches(names):
-                step = max(1, 2 * PIECE_BYTES * len(batch) // max(1, batch.nbytes))
-                for at in range(0, len(batch), step):
-                    yield Piece(pa.Table.from_batches([batch.slice(at, step)]), partial(self._place, start + at))
+            for batch in itertools.chain.from_iterable(map(_slices, self._batches(names))):
+                yield Piece(pa.Table.from_batches([batch]), partial(self._place, start))
                 start += len(batch)
+
+
+def _slices(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    step = max(FEWEST_ROWS, 2 * PIECE_BYTES * len(batch) // max(1, batch.nbytes))
+    return (batch.slice(at, step) for at in range(0, len(batch), step))
 
 
 class Parquet(Batched):
@@ -51,33 +58,44 @@ class Parquet(Batched):
     def _batches(self, names: Collection[str] | None) -> Iterator[pa.RecordBatch]:
         with self._open() as file:
             columns = None if names is None else [name for name in self.schema.names if name in names]
+            first = next(file.iter_batches(16, columns=columns), None)
+            decoded = first.nbytes // len(first) if first else 1  # a row's size in the file can be far less
             for number in range(file.num_row_groups):
                 group = file.metadata.row_group(number)
-                values = sum(group.column(at).num_values for at in range(group.num_columns))
-                rows = PIECE_BYTES * group.num_rows // max(1, group.total_byte_size, 4 * values)
-                yield from file.iter_batches(max(1, rows), [number], columns)
+                row_bytes = max(decoded, group.total_byte_size // max(1, group.num_rows), PIECE_BYTES // MOST_ROWS, 1)
+                for batch in file.iter_batches(max(1, PIECE_BYTES // row_bytes), [number], columns):
+                    batch.validate(full=True)  # its text is UTF-8
+                    yield batch
 
 
 class Ipc(Batched):
-    """Arrow's file format (Feather), or its stream format, which Hugging Face's data sets use."""
+    """Arrow's file format (Feather), or its stream format, which Hugging Face's data sets use.
+
+    One record batch can be the whole file, so it is mapped, and its pages are given back as the reading moves on.
+    """
 
     def __init__(self, path: Path, request: Request) -> None:
         self.path, self.name = path, str(path)
-        with reading(path, pa.ArrowException, UnicodeError), pa.memory_map(str(path)) as file:
-            self._seekable = file.read_at(min(6, file.size()), 0) == b"ARROW1"
-            reader = pa.ipc.open_file(file) if self._seekable else pa.ipc.open_stream(file)
-            self.schema = reader.schema
+        with reading(path, pa.ArrowException, ValueError):
+            self.schema = _ipc_reader(self._mapped()).schema
+
+    def _mapped(self) -> mmap.mmap:
+        with self.path.open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def _batches(self, names: Collection[str] | None) -> Iterator[pa.RecordBatch]:
-        with pa.OSFile(str(self.path)) as file:
-            if self._seekable:
-                reader = pa.ipc.open_file(file)
-                batches = map(reader.get_batch, range(reader.num_record_batches))
-            else:
-                batches = pa.ipc.open_stream(file)
-            for batch in batches:
-                batch.validate(full=True)  # Arrow trusts a file's offsets, and a damaged one would crash it
-                yield batch
+        reader = _ipc_reader(mapping := self._mapped())
+        seekable = isinstance(reader, pa.ipc.RecordBatchFileReader)
+        for batch in map(reader.get_batch, range(reader.num_record_batches)) if seekable else reader:
+            batch.validate(full=True)  # Arrow trusts a file's offsets, and a damaged one would crash it
+            for rows in _slices(batch):
+                yield rows
+                if hasattr(mmap, "MADV_DONTNEED"):
+                    mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _ipc_reader(mapping: mmap.mmap) -> Any:
+    return (pa.ipc.open_file if mapping[:6] == b"ARROW1" else pa.ipc.open_stream)(pa.py_buffer(mapping))
 
 
 class InMemory(Batched):
@@ -93,7 +111,7 @@ class InMemory(Batched):
         self.count, self.schema = len(self._table), self._table.schema
 
     def _batches(self, names: Collection[str] | None) -> Iterator[pa.RecordBatch]:
-        return iter(self._table.to_batches())
+        yield from self._table.to_batches()
 
 
 def _from_pandas(frame: Any) -> pa.Table:

@@ -1,5 +1,7 @@
 """A piece's vectors as a float32 matrix, from lists, from text or from a column for each dimension."""
 
+import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearish.memory import Array
-from nearish.readers.column_types import converted, mark_of
+from nearish.readers.column_types import mark_of, parsed
 from nearish.readers.sheets import Piece, first_refused, is_number, is_text
 
 VECTOR_TEXT = r"^\s*[\[{]\s*([-+]?\.?\d|(?i:nan|-?inf))"
@@ -73,21 +75,25 @@ def as_lists(piece: Piece, name: str) -> pa.Array:
     return values
 
 
-def _floats(piece: Piece, values: pa.Array, each_row: int, mark: bytes | None = None) -> Array:
-    def parsed(words: pa.Array) -> pa.Array:
-        return converted(words, pa.float32(), mark)
+def _parsed(piece: Piece, words: pa.Array, row_of: Callable[[int], int], mark: bytes | None) -> pa.Array:
+    def numbers(words: pa.Array) -> pa.Array:
+        return parsed(pc.ascii_trim_whitespace(words), pa.float32(), mark)
 
+    with contextlib.suppress(pa.ArrowInvalid):
+        if mark != b",":
+            words[:16].cast(pa.float32())  # spaces show at once, and spare a long attempt
+            return words.cast(pa.float32())
+    try:
+        return numbers(words)
+    except pa.ArrowInvalid as error:
+        word = words[at := first_refused(words, numbers)].as_py()
+        hint = "; NumPy printed it shortened, so export lists, not arrays" if word == "..." else ""
+        raise piece.fault(row_of(at), f"{word!r:.60} in the vector is not a number{hint}") from error
+
+
+def _floats(piece: Piece, values: pa.Array, each_row: int, mark: bytes | None = None) -> Array:
     if is_text(values.type):
-        try:
-            padded = mark or (len(values) > 1 and (values[1].as_py() or "").startswith(" "))
-            values = parsed(values) if padded else values.cast(pa.float32())
-        except pa.ArrowInvalid:
-            try:
-                values = parsed(values)
-            except pa.ArrowInvalid as error:
-                word = values[at := first_refused(values, parsed)].as_py()
-                hint = "; NumPy printed it shortened, so export lists, not arrays" if word == "..." else ""
-                raise piece.fault(at // each_row, f"{word!r:.60} in the vector is not a number{hint}") from error
+        values = _parsed(piece, values, lambda at: at // each_row, mark)
     elif not is_number(values.type) and values.type != pa.null():
         raise piece.fault(0, f"the vector holds {values.type}; it must be numbers")
     return np.asarray(values.cast(pa.float32(), safe=False))  # a null becomes NaN
@@ -96,9 +102,10 @@ def _floats(piece: Piece, values: pa.Array, each_row: int, mark: bytes | None = 
 def from_lists(piece: Piece, name: str, dim: int) -> Array:
     lists = as_lists(piece, name)
     lengths = np.asarray(pc.list_value_length(lists))
-    for row in np.flatnonzero(lengths != dim)[:1]:
-        if is_text(lists.type.value_type):
-            _floats(piece._replace(place=lambda _, row=row: piece.place(row)), lists[row].values, 1)
+    if len(odd := np.flatnonzero(lengths != dim)):
+        row = int(odd[0])
+        if lengths[row] and is_text(lists.type.value_type):  # a word among the numbers is the likelier cause
+            _parsed(piece, lists[row].values, lambda _: row, None)
         raise piece.fault(row, f"the vector has {lengths[row]:,} values and the others have {dim:,}")
     return _floats(piece, pc.list_flatten(lists), dim).reshape(-1, dim)  # unlike `values`, this respects slices
 

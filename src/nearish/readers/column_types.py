@@ -16,6 +16,9 @@ QUOTED = {WRITTEN: b'"'}  # JSON's strings, which may be dates and are never num
 
 INTEGER = r"^(0|-?[1-9]\d*)$"  # as Python writes one, so that 007 stays text
 NOT_A_QUANTITY = r"^(\+\d|-?0[\dxX]|-?\d{19,}$)"  # postcodes, telephone and serial numbers
+WHOLE = r"^(0|-?[1-9]\d{0,14})\.0$"  # as pandas writes integers that once had a null among them
+ABSENT = pa.array(["NA", "N/A", "n/a", "#N/A", "None", "null", ""])  # null among numbers, and text among text
+UNDECIDED = pa.large_string()  # stands for a column that has held only those words so far
 TIMES = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.timestamp("ns"), pa.timestamp("ns", "UTC"))
 
 
@@ -24,11 +27,22 @@ def mark_of(field: pa.Field) -> bytes | None:
 
 
 def converted(words: Any, kind: pa.DataType, mark: bytes | None) -> Any:
-    if kind == pa.string():
-        return words
+    if kind in (pa.string(), UNDECIDED):
+        return words.cast(kind)
     if kind == pa.null():
         return pa.nulls(len(words))
+    words = _trimmed(words)
+    if kind == pa.int64():
+        words = pc.replace_substring_regex(words, r"\.0$", "") if _any(words, WHOLE) else words
+    return parsed(words, kind, mark)
+
+
+def _trimmed(words: Any) -> Any:
     words = pc.ascii_trim_whitespace(words)
+    return pc.if_else(pc.is_in(words, ABSENT), None, words)
+
+
+def parsed(words: Any, kind: pa.DataType, mark: bytes | None) -> Any:
     if mark == b"," and pa.types.is_floating(kind):
         words = pc.replace_substring(pc.replace_substring(words, ".", "?"), ",", ".")  # 1.234 may be a thousand
     return words.cast(kind)
@@ -42,10 +56,14 @@ def guessed(words: Any, mark: bytes | None, is_id: bool = False) -> pa.DataType:
     """The narrowest type that holds what was written, and changes none of it."""
     if words.null_count == len(words):
         return pa.null()
-    trimmed = pc.ascii_trim_whitespace(words)
+    trimmed = _trimmed(words)
+    if trimmed.null_count == len(words):
+        return pa.string() if is_id else UNDECIDED
     kinds: list[pa.DataType] = []
     if mark != b'"':
-        if pc.all(pc.match_substring_regex(words if is_id else trimmed, INTEGER)).as_py():
+        if pc.all(
+            pc.match_substring_regex(words if is_id else trimmed, f"{INTEGER}|{WHOLE}" if is_id else INTEGER)
+        ).as_py():
             kinds = [pa.int64()]
         elif not is_id and not _any(trimmed, NOT_A_QUANTITY):
             kinds = [pa.bool_()] if _any(trimmed, r"^(?i:true|false)$") else [pa.float64()] * _any(trimmed, r"\d")
@@ -77,6 +95,8 @@ class Types:
     def _widest(self, field: pa.Field, one: pa.DataType, other: pa.DataType, piece: Piece) -> pa.DataType:
         if one == other:
             return one
+        if mark_of(field) and UNDECIDED in (one, other) and pa.null() not in (one, other):
+            return other if one == UNDECIDED else one
         if mark_of(field) == b'"' and one not in (pa.null(), pa.string(), *TIMES):
             other = pa.string()
         elif mark_of(field) and pa.null() not in (one, other):

@@ -14,7 +14,7 @@ from nearish.readers.column_types import COMMA, POINT
 from nearish.readers.dialect import NULLS, dialect_of
 from nearish.readers.lines import Block, blocks, first_block
 from nearish.readers.request import Request
-from nearish.readers.sheets import SAMPLE_ROWS, Piece, Sheet, in_threads
+from nearish.readers.sheets import Piece, Sheet, check_names, in_threads
 
 
 def parsed(block: Block, names: list[str], parse: csv.ParseOptions, convert: csv.ConvertOptions) -> pa.Table | None:
@@ -31,9 +31,7 @@ class Delimited(Sheet):
         self._path, self._encoding, self.name = path, request.encoding, str(path)
         self._dialect = dialect = dialect_of(first_block(path, self._encoding))
         self._names = [name or f"column{at}" for at, name in enumerate(dialect.names)]
-        if len(set(self._names)) < len(self._names):
-            twice = next(name for name in self._names if self._names.count(name) > 1)
-            raise InputError(f"{path}, line {dialect.skipped}: two columns are named {twice!r}; rename one")
+        check_names(self._names, self.name)
         self.headed = dialect.headed
         self.key = "column0" if dialect.names[:1] == ("",) else None
 
@@ -42,8 +40,7 @@ class Delimited(Sheet):
 
     def sample(self) -> Piece:
         block = first_block(self._path, self._encoding, self._dialect.end_of).after(self._dialect.skipped)
-        piece = self._piece(self._names, (), block)
-        return piece._replace(table=piece.table.slice(0, SAMPLE_ROWS))
+        return self._piece(self._names, (), block).head()
 
     def pieces(self, names: Collection[str] | None, numbers: Collection[str] = ()) -> Iterator[Piece]:
         wanted = [name for name in self._names if names is None or name in names]

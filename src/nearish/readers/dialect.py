@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from nearish.errors import InputError
 from nearish.readers.cells import VECTOR_TEXT
 from nearish.readers.lines import MAX_LINE, Block
+from nearish.readers.sheets import MAX_COLUMNS
 
 DELIMITERS = "\t;|,"  # in order of preference: text holds commas more often than it holds tabs
 NULLS = ("", "NULL", r"\N")  # as databases write them
-MAX_FIELDS = 16_384
 SNIFFED_ROWS = 100
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 QUOTED = r'"(?:[^"]++|"")*+"'
@@ -57,7 +57,11 @@ class Dialect:
     def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
         """The slow way, which knows each row's line (from 0). It passes over blank rows."""
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
-        text = io.StringIO(self.quoted(block).text(), newline="")
+        block = self.quoted(block)
+        block.text()  # names a line that is not UTF-8
+        text = io.TextIOWrapper(
+            io.BytesIO(block.data), "utf-8", newline=""
+        )  # lazy, as one row may be all that is wanted
         reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=self.padded)
         line = 0
         for fields in reader:
@@ -138,15 +142,13 @@ def dialect_of(block: Block) -> Dialect:
     if not (rows := _sniffed(dialect, block)):
         return dialect
     ruled = any(all(map(IS_RULE, _filled(fields))) for _, fields in rows[1:5])
-    spaced = sum(
-        len(fields) > 1 and all(field[:1] in " " for field in fields[1:]) and any(fields[1:]) for _, fields in rows
-    )
-    spaced_quotes = any(field.startswith(' "[') for _, fields in rows for field in fields)
-    if ruled or spaced_quotes or 2 * spaced > len(rows):
+    later = [field for _, fields in rows for field in fields[1:] if field]
+    spaced = 3 * sum(field.startswith(" ") for field in later) > len(later)
+    if ruled or spaced or any(field.startswith(' "[') for field in later):
         rows = _sniffed(dialect := replace(dialect, padded=True), block)
     (line, first), *rest = rows[_start(rows) :]
-    if len(first) > MAX_FIELDS:
-        raise InputError(f"{block.place(line)}: the row has {len(first):,} fields; the limit is {MAX_FIELDS:,}")
+    if len(first) > MAX_COLUMNS:
+        raise InputError(f"{block.place(line)}: the row has {len(first):,} fields; the limit is {MAX_COLUMNS:,}")
     if headed := _is_header(first, [fields for _, fields in rest]):
         names = tuple(field.strip() for field in first)
         line += 1 + sum(field.count("\n") for field in first)

@@ -1,7 +1,9 @@
 """JSON Lines. Arrow reads a regular block; any other is read line by line, which can name the one at fault."""
 
+import contextlib
 import functools
 import json
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,11 @@ from nearish.errors import InputError
 from nearish.readers.column_types import QUOTED
 from nearish.readers.lines import Block, blocks, first_block
 from nearish.readers.request import Request
-from nearish.readers.sheets import SAMPLE_ROWS, Piece, Sheet, in_threads
+from nearish.readers.sheets import MAX_COLUMNS, Piece, Sheet, in_threads
 
-REFUSALS = (pa.ArrowException, OverflowError, UnicodeError, TypeError)
+REFUSALS = (pa.ArrowException, OverflowError, UnicodeError, TypeError, RecursionError)
+MOST_BRACKETS = 200  # on a line that Arrow is given: its stack overflows on deep nesting
+NOT_STRUCTURE = bytes(set(range(256)).difference(b"[{:\n"))
 
 
 class JsonLines(Sheet):
@@ -25,20 +29,36 @@ class JsonLines(Sheet):
 
     def __init__(self, path: Path, request: Request) -> None:
         self._path, self._request, self.name = path, request, str(path)
+        self._order: list[str] = []
         self._strings: pa.Schema = None  # the keys whose text Arrow would turn into timestamps
 
     def sample(self) -> Piece:
         block = first_block(self._path, self._request.encoding)
-        piece = self._piece(None, block, lenient=True)
-        return piece._replace(table=piece.table.slice(0, SAMPLE_ROWS))
+        return self._piece(None, block, lenient=True).head()
+
+    def labels(self, names: Collection[str] | None, vector: Collection[str]) -> Iterator[Piece]:
+        """The vectors are nearly all of the parsing, so they are cut out of the text."""
+        key = json.dumps(next(iter(vector))).encode()
+        numbers = re.compile(re.escape(key) + rb": ?\[[^\]]*+\]")
+
+        def piece(block: Block) -> Piece:
+            data, cuts = numbers.subn(lambda _: key + b":null", block.data)
+            once_a_line = cuts == data.count(b"\n") + (not data.endswith(b"\n"))
+            with contextlib.suppress(InputError):  # the whole line shows the fault better
+                return self._piece(names, block._replace(data=data) if once_a_line else block)
+            return self._piece(names, block)
+
+        return in_threads(piece, blocks(self._path, self._request.encoding) if names is None or names else ())
 
     def pieces(self, names: Collection[str] | None, numbers: Collection[str] = ()) -> Iterator[Piece]:
         return in_threads(functools.partial(self._piece, names), blocks(self._path, self._request.encoding))
 
     def _piece(self, names: Collection[str] | None, block: Block, lenient: bool = False) -> Piece:
-        try:
-            table = self._quickly(block)
-        except REFUSALS:
+        table = None
+        if _is_regular(block):
+            with contextlib.suppress(*REFUSALS):
+                table = self._quickly(block)
+        if table is None:
             table = _slowly(names, block, lenient)
         while any(map(pa.types.is_struct, table.schema.types)):
             table = table.flatten()
@@ -46,21 +66,30 @@ class JsonLines(Sheet):
         return Piece(pa.table(table.columns, schema=pa.schema(fields)) if fields else table, block.place_of_filled)
 
     def _quickly(self, block: Block) -> pa.Table:
-        if not block.data.lstrip()[:1] == b"{" or b"\nnull" in block.data:
-            raise pa.ArrowInvalid("not objects")
         whole = arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1)
 
         def read(schema: pa.Schema) -> pa.Table:
             return arrow_json.read_json(pa.BufferReader(block.data), whole, arrow_json.ParseOptions(schema))
 
-        table = read(self._strings)
-        if dated := [each for each in table.schema if _undated(each.type) != each.type]:
-            self._strings = pa.schema(
-                [*(self._strings or ()), *(each.with_type(_undated(each.type)) for each in dated)]
-            )
-            table = read(self._strings).select(table.column_names)
+        table = read(strings := self._strings)
+        self._order = self._order or table.column_names
+        if dated := [each.with_type(kind) for each in table.schema if (kind := _undated(each.type)) != each.type]:
+            fields = {each.name: each for each in [*(strings or ()), *dated]}
+            self._strings = strings = pa.schema(fields.values())
+            table = read(strings)
         table.validate(full=True)  # the text is UTF-8
-        return table
+        names = dict.fromkeys(table.column_names)  # those of `strings` have come first
+        return table.select([name for name in dict.fromkeys(self._order) | names if name in names])
+
+
+def _is_regular(block: Block) -> bool:
+    """Whether Arrow can be trusted with the block. Its memory grows with the rows times the keys."""
+    structure = block.data.translate(None, NOT_STRUCTURE)
+    if structure.count(b":") > MAX_COLUMNS and len(set(re.findall(rb'"[^"]*+"(?=\s*:)', block.data))) > MAX_COLUMNS:
+        raise InputError(f"{block.place(0)}: the rows from here on have more than {MAX_COLUMNS:,} different keys")
+    lines = structure.replace(b":", b"").split(b"\n")
+    objects = all(line.startswith(b"{") for line in lines if line) and sum(map(bool, lines)) >= len(lines) - 1
+    return objects and max(map(len, lines)) <= MOST_BRACKETS
 
 
 def _undated(kind: pa.DataType) -> pa.DataType:
@@ -86,6 +115,8 @@ def _record(block: Block, at: int, line: str) -> dict[str, Any]:
         cause = f"it is {line!r:.40}"
     except json.JSONDecodeError as error:
         cause = f"{error.msg}, at character {error.pos + 1}"
+        if line.strip() in ("[", "{"):
+            cause = "the file looks like one JSON document, and not JSON Lines"
     except (ValueError, RecursionError) as error:
         cause = str(error)
     raise InputError(f"{block.place(at)}: this is not a JSON object ({cause}); write one whole object on each line")
@@ -103,7 +134,7 @@ def _slowly(names: Collection[str] | None, block: Block, lenient: bool) -> pa.Ta
             if not lenient:
                 raise InputError(
                     f"{block.place(lines[row][0])}: {name!r} is {values[row]!r:.60}, which does not fit the type of "
-                    "its other values; give it one type, or leave it out with columns= (--columns)"
+                    "the values before it; give it one type, or leave it out with columns= (--columns)"
                 )
             column = pa.array(values[:row] + [None] * (len(values) - row))
         columns[name] = column

@@ -14,7 +14,7 @@ from nearish.readers.request import reading
 from nearish.readers.sheets import PIECE_BYTES
 
 MAX_LINE = 16 << 20
-SAMPLE_BYTES = 1 << 18
+SAMPLE_BYTES, SAMPLE_LINES = 1 << 17, 12  # the start of a file has at least this much
 
 
 class Block(NamedTuple):
@@ -50,9 +50,10 @@ def last_line_end(data: bytes) -> int:
 
 
 def blocks(
-    path: Path, encoding: str | None, size: int = PIECE_BYTES, end_of: Callable[[bytes], int] = last_line_end
+    path: Path, encoding: str | None, end_of: Callable[[bytes], int] = last_line_end, size: int | None = None
 ) -> Iterator[Block]:
     """`end_of` says where the last whole record of some text ends."""
+    size = size or PIECE_BYTES
     with reading(path, pa.ArrowException, UnicodeError, LookupError):
         with pa.input_stream(path) as start:
             encoding = codecs.lookup(encoding or json.detect_encoding(start.read(4))).name
@@ -64,6 +65,9 @@ def blocks(
                 if old_mac:
                     data = data.replace(b"\r", b"\n")
                 more = stream.read(size)
+                if not more and (closed := end_of(data + b"\n")) <= len(data):
+                    place = Block(path, line, data).place(data.count(b"\n", 0, closed))
+                    raise InputError(f"{place}: a quote is never closed; is the file cut short?")
                 if end := end_of(data) if more else len(data):
                     yield Block(path, line, data[:end])
                     line += int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
@@ -76,4 +80,9 @@ def blocks(
 
 
 def first_block(path: Path, encoding: str | None, end_of: Callable[[bytes], int] = last_line_end) -> Block:
-    return next(blocks(path, encoding, SAMPLE_BYTES, end_of), Block(path, 1, b""))
+    data = b""
+    for block in blocks(path, encoding, end_of, SAMPLE_BYTES):
+        data += block.data
+        if data.count(b"\n") >= SAMPLE_LINES:
+            break
+    return Block(path, 1, data)

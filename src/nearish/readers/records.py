@@ -13,7 +13,7 @@ from nearish.memory import Array
 from nearish.readers import cells
 from nearish.readers.column_types import Types
 from nearish.readers.layout import layout_of
-from nearish.readers.request import Request, named
+from nearish.readers.request import Request
 from nearish.readers.sheets import Piece, Sheet, in_threads, is_text
 from nearish.readers.source import BATCH_BYTES, Batch, Stream, checked_dim, stacked
 
@@ -28,17 +28,27 @@ class Rows(NamedTuple):
 class RecordSource(Stream):
     def __init__(self, sheets: Sequence[Sheet], request: Request, files: Sequence[Path] = ()) -> None:
         self._sheets, self._request, self.files = sheets, request, tuple(files)
-        sheet = next((sheet for sheet in sheets if len(sheet.sample().table)), sheets[0])
-        self._layout = layout_of(sheet, sheet.sample().table, request)
-        self.dim = checked_dim(len(self._layout.vector) if self._layout.wide else self._length(sheet), sheet.name)
+        samples = ((sheet, sheet.sample()) for sheet in sheets)
+        sheet, sample = next((each for each in samples if len(each[1].table)), None) or (sheets[0], sheets[0].sample())
+        self._layout = layout_of(sheet, sample.table, request)
+        self._check_alike(sheet)
+        self.dim = checked_dim(len(self._layout.vector) if self._layout.wide else self._length(sample), sheet.name)
         counts = [sheet.count for sheet in sheets if sheet.count is not None]
         self._claimed = sum(counts)
         self.count = self._claimed if len(counts) == len(sheets) and not request.skip_null else None
         self._types: Types | None = None
 
-    def _length(self, sheet: Sheet) -> int:
+    def _check_alike(self, model: Sheet) -> None:
+        """Files may differ in their attributes, unless those could be further dimensions."""
+        for sheet in self._sheets:
+            if sheet is not model and not sheet.ragged and (names := sheet.names()):
+                odd = set(names) ^ set(model.names()) if self._layout.wide else set(self._layout.vector) - set(names)
+                if odd:
+                    raise InputError(f"only one of {model.name} and {sheet.name} has the column {min(odd)!r}")
+
+    def _length(self, sample: Piece) -> int:
         """The usual length among the first vectors, so that the odd one is blamed even if it comes first."""
-        (name,), sample = self._layout.vector, sheet.sample()
+        (name,) = self._layout.vector
         if pa.types.is_fixed_size_list(kind := cells.plain(sample.table[name]).type):
             return int(kind.list_size)
         pieces: Iterator[Piece] = iter([sample])
@@ -49,7 +59,7 @@ class RecordSource(Stream):
                 lengths = np.asarray(pc.list_value_length(cells.as_lists(piece, name)))
                 values, first, counts = np.unique(lengths, return_index=True, return_counts=True)
                 return int(values[np.lexsort((first, -counts))[0]])
-        raise InputError(f"{sheet.name} holds no vectors in its column {name!r}")
+        raise InputError(f"{self._sheets[0].name} holds no vectors in its column {name!r}")
 
     def _present(self, piece: Piece) -> Piece:
         """The rows that have a vector."""
@@ -58,12 +68,9 @@ class RecordSource(Stream):
             return piece
         if not self._request.skip_null:
             raise piece.fault(
-                missing.argmax(), "the vector is null or missing; skip_null (--skip-null) skips such rows"
+                int(missing.argmax()), "the vector is null or missing; skip_null (--skip-null) skips such rows"
             )
-        kept = np.flatnonzero(~missing)
-        columns = [cells.plain(column).take(kept) for column in piece.table.columns]
-        fields = [field.with_type(each.type) for field, each in zip(piece.table.schema, columns, strict=True)]
-        return Piece(pa.table(columns, schema=pa.schema(fields)), lambda row: piece.place(int(kept[row])))
+        return piece.where(~missing)
 
     def _labels(self, piece: Piece) -> Piece:
         return piece._replace(table=piece.table.select(self._layout.labels(piece.table.column_names)))
@@ -86,13 +93,13 @@ class RecordSource(Stream):
 
     def _pieces(self, with_vectors: bool = True) -> Iterator[Piece]:
         layout = self._layout
+        names = None if layout.columns is None else {each for each in (layout.id, *layout.columns) if each is not None}
         for sheet in self._sheets:
-            names = None
-            if layout.columns is not None or not (with_vectors or sheet.ragged):
-                wanted = layout.labels(sheet.names()) if layout.columns is None else [layout.id, *layout.columns]
-                names = {name for name in wanted if name is not None}.union(layout.vector if with_vectors else ())
-            if names is None or names:
-                yield from sheet.pieces(names, layout.vector if layout.wide and with_vectors else ())
+            if with_vectors:
+                wanted = None if names is None else names.union(layout.vector)
+                yield from sheet.pieces(wanted, layout.vector if layout.wide else ())
+            else:
+                yield from sheet.labels(names, layout.vector)
 
     def _rows(self) -> Iterator[Rows]:
         return in_threads(self._checked, self._pieces())
@@ -101,12 +108,12 @@ class RecordSource(Stream):
         types = Types(self._request.text, self._layout.id)
         for sheet in self._sheets:
             if sheet.schema is not None:
-                types.see(self._labels(Piece(sheet.schema.empty_table(), lambda _, name=sheet.name: name)))
+                types.see(self._labels(Piece.at(sheet.schema.empty_table(), sheet.name)))
         for piece in labels:
             types.see(piece)
         for name in self._layout.columns or ():
             if name not in types.found:
-                named(name, [], f"{self._sheets[0].name}, in any row,")
+                raise InputError(f"no row of {self._sheets[0].name} has the key {name!r:.80}")
         return types
 
     def _stream(self) -> Iterator[Batch]:

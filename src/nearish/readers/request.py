@@ -52,9 +52,10 @@ def id_name(request: Request, names: Sequence[str], where: object, noun: str = "
 @contextlib.contextmanager
 def reading(name: object, *more: type[Exception]) -> Iterator[None]:
     """Turns the errors of the system and of a format's library into one that names the file."""
+    faults: tuple[type[Exception], ...] = (OSError, EOFError, zipfile.BadZipFile, zlib.error, *more)
     try:
         yield
     except (NearishError, MemoryError):
         raise
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, *more) as error:
+    except faults as error:
         raise FileError(f"cannot read {name}: {getattr(error, 'strerror', None) or error!s:.300}") from error

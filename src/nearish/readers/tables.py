@@ -11,7 +11,7 @@ from nearish.readers.column_types import POINT, Types
 from nearish.readers.folders import File, files_of
 from nearish.readers.formats import SHEETS
 from nearish.readers.request import Request
-from nearish.readers.sheets import Piece, Sheet
+from nearish.readers.sheets import Piece, Sheet, check_names
 
 OPENERS: dict[str, Callable[[Path, Request], Sheet]] = {
     "Parquet": arrow.Parquet,
@@ -28,7 +28,7 @@ class Partition(Sheet):
     def __init__(self, sheet: Sheet, values: dict[str, str | None]) -> None:
         self._sheet, self._values = sheet, values
         self.name, self.count, self.key = sheet.name, sheet.count, sheet.key
-        self.headed, self.ragged = sheet.headed, sheet.ragged
+        self.vector, self.headed, self.ragged = sheet.vector, sheet.headed, sheet.ragged
 
     def _extended(self, piece: Piece) -> Piece:
         table = piece.table
@@ -37,6 +37,13 @@ class Partition(Sheet):
                 column = pa.repeat(pa.scalar(value, pa.string()), len(table))
                 table = table.append_column(pa.field(name, pa.string(), metadata=POINT), column)
         return piece._replace(table=table)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self._sheet.names(), *self._values]))
+
+    def labels(self, names: Collection[str] | None, vector: Collection[str]) -> Iterator[Piece]:
+        yield self.sample().head(1)  # the sheet may have no labels of its own
+        yield from map(self._extended, self._sheet.labels(names, vector))
 
     def sample(self) -> Piece:
         return self._extended(self._sheet.sample())
@@ -55,8 +62,8 @@ def read_table(path: str | os.PathLike[str], text: Collection[str] = (), encodin
     request, types, tables = Request(text=text, encoding=encoding), Types(text), []
     for file in files_of(path, SHEETS, "table"):
         sheet = sheet_of(file, request, "CSV" if SHEETS[file.ending] == "text" else None)
-        sample = sheet.sample()
-        types.see(sample._replace(table=sample.table.slice(0, 0)))  # a file with no rows still has columns
+        check_names(sheet.names(), sheet.name)
+        types.see(sheet.sample().head(0))  # a file with no rows still has columns
         for piece in sheet.pieces(None):
             types.see(piece)
             tables.append(piece.table)

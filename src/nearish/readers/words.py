@@ -19,7 +19,7 @@ IS_NUMBER = re.compile(rf"{NUMBER}|(?i:[-+]?(nan|inf))").fullmatch
 
 
 class Words(Sheet):
-    key = "word"
+    key, vector = "word", "vector"
     schema = pa.schema([("word", pa.string()), ("vector", pa.list_(pa.float32()))])
 
     def __init__(self, path: Path, request: Request, dim: int, count: int | None, skipped: int) -> None:
@@ -27,8 +27,7 @@ class Words(Sheet):
         self._dim, self._claimed, self._skipped = checked_dim(dim, path), count, skipped
 
     def sample(self) -> Piece:
-        piece = self._piece(first_block(self._path, self._encoding))
-        return piece._replace(table=piece.table.slice(0, SAMPLE_ROWS))
+        return self._piece(first_block(self._path, self._encoding)).head()
 
     def pieces(self, names: Collection[str] | None, numbers: Collection[str] = ()) -> Iterator[Piece]:
         count = 0
@@ -42,7 +41,7 @@ class Words(Sheet):
             )
 
     def _piece(self, block: Block) -> Piece:
-        block = block.after(self._skipped if block.line == 1 else 0)
+        block = block.after(max(0, self._skipped + 1 - block.line))
         table = self._quickly(block)
         return Piece(self._slowly(block) if table is None else table, block.place_of_filled)
 
@@ -84,6 +83,6 @@ def words_or_delimited(path: Path, request: Request) -> Sheet:
         count, dim = map(int, rows[0])
         if (dim == 1 and count == len(rows) - 1) or any(len(row) != 2 for row in rows) or len(rows) == 1:
             return Words(path, request, dim, count, lines[0][0] + 1)
-    if all(IS_NUMBER(row[0].strip()) for row in rows) or not rows[0][0]:
+    if not rows[0][0] or (".vec" not in path.suffixes and all(IS_NUMBER(row[0]) for row in rows)):
         return Delimited(path, request)
     return Words(path, request, len(rows[0]) - 1, None, 0)
