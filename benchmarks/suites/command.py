@@ -21,13 +21,10 @@ QUERIES = 20_000
 OUTPUTS = ("hits.parquet", "hits.csv", "hits.jsonl", "hits.ivecs", "--json")
 
 
-def _seconds(call: Callable[[], Any], rounds: int) -> float:
-    def once() -> float:
-        began = time.perf_counter()
-        call()
-        return time.perf_counter() - began
-
-    return min(once() for _ in range(rounds + 1))
+def _seconds(call: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
 
 
 def _command(*arguments: object) -> None:
@@ -47,11 +44,11 @@ def run(arena: Arena, report: Report) -> None:
         np.save(many, queries)
         np.save(one, queries[:1])
         with nearish.open(saved) as index:
-            library = _seconds(partial(index.search, queries, 10, threads=1), arena.rounds)
-        for name in OUTPUTS:
-            options = ["--threads", 1, *([name] if name == "--json" else ["-o", Path(folder, name)])]
-            start_up, batch = (
-                _seconds(partial(_command, "search", saved, each, *options), arena.rounds) for each in (one, many)
-            )
-            figures = {"qps": round(QUERIES / (batch - start_up)), "library_qps": round(QUERIES / library)}
-            report.check(f"command / library, to {name}", library / (batch - start_up), least=0.7, **figures)
+            for name in OUTPUTS:
+                options = ["--threads", 1, *([name] if name == "--json" else ["-o", Path(folder, name)])]
+                calls = [partial(index.search, queries, 10, threads=1)]
+                calls += [partial(_command, "search", saved, each, *options) for each in (one, many)]
+                # In turns, so that a change in the machine's speed falls on all three.
+                library, start_up, batch = np.min([list(map(_seconds, calls)) for _ in range(arena.rounds)], axis=0)
+                figures = {"qps": round(QUERIES / (batch - start_up)), "library_qps": round(QUERIES / library)}
+                report.check(f"command / library, to {name}", library / (batch - start_up), least=0.7, **figures)

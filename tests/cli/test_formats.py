@@ -12,6 +12,7 @@ from pyarrow import parquet
 
 import nearish
 from nearish.cli.hitfiles import write_table
+from nearish.readers.tables import read_table
 
 
 @pytest.fixture
@@ -79,8 +80,29 @@ def test_json_lines_hold_every_type(tmp_path):
         "x": [1e-30, float("nan"), 2.0],
         "n": [2**62, None, -1],
         "ok": [True, False, None],
-        "tags": [["a"], [], None],
+        "tags": [["a", None, "é"], [], None],
+        "at": [{"x": 1}, None, {"x": None}],
     }
     write_table(pa.table(columns | {"day": [datetime.date(2024, 1, 2)] * 3}), tmp_path / "t.jsonl")
     records = [json.loads(line, parse_constant=pytest.fail) for line in (tmp_path / "t.jsonl").read_text().splitlines()]
     assert pa.Table.from_pylist(records).to_pydict() == columns | {"x": [1e-30, None, 2.0], "day": ["2024-01-02"] * 3}
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.jsonl", "t.parquet"])
+def test_a_table_of_many_batches_reads_back(tmp_path, name):
+    times = [datetime.datetime(2024, 1, 2, 3, 4, 5, row, datetime.UTC) for row in range(9000)]
+    table = pa.table({"n": range(9000), "time": times, "tags": [[row] * (row % 3) for row in range(9000)]})
+    write_table(table, tmp_path / name)
+    found = read_table(tmp_path / name).to_pydict()
+    assert found | {"tags": [json.loads(str(each)) for each in found["tags"]]} == table.to_pydict()
+    write_table(table[:0], tmp_path / name)
+    assert len(read_table(tmp_path / name)) == 0
+
+
+@pytest.mark.parametrize("text", ["n,m\n,\n\n2,3\n", 'n\n""\n2\n'])
+def test_an_empty_row_of_attributes_is_an_item(shell, text):
+    np.save("v.npy", np.eye(2))
+    Path("a.csv").write_text(text)
+    shell.ok("build v.npy -o i.nearish --metric dot --attributes a.csv")
+    with nearish.open("i.nearish") as index:
+        assert index.items()["n"].to_pylist() == [None, 2]

@@ -219,6 +219,8 @@ def test_a_bad_row_is_named_by_file_and_line(name, line, message, small_batches)
         ("v.csv", "id,v,v\n1,[1],[2]\n", "two columns named 'v'"),
         ("v.csv", "a0,a1,b0,b1\n1,2,3,4\n", r"'a\*', 'b\*'"),
         ("v.csv", "id,v\n1," + ("[" + "1.0000000e+000," * 20)[:256], "line 2.*sqlcmd"),
+        ("v.csv", "id,v,name\n1," + ("[" + "1.0000000e+000," * 20)[:256] + ",tea", "line 2.*sqlcmd"),
+        ("v.csv", "a,NULL\nb,[1,2]\n", "line 1.*null"),
         ("v.csv", "1.5," * 20_000 + "1", "limit is 16,384"),
         ("v.csv", "[" + "1," * 5000 + "1]", "5,001 dimensions"),
         ("v.csv", "x" * 300_000, "line 1.*longer than the limit"),

@@ -1,6 +1,7 @@
 """Tables as files, and search results: a row for each hit, or a row of ids for each query."""
 
 import contextlib
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,7 +13,7 @@ from nearish.errors import InputError
 from nearish.memory import Array
 from nearish.storage import disk
 
-ROWS = 65_536  # written at a time
+ROWS = 8192  # written at a time
 FORMULA = r"^(\s*[-=+@]|[\t\r])"  # what a spreadsheet would run
 
 
@@ -27,9 +28,21 @@ def _for_spreadsheets(column: Any) -> Any:
     kind = column.type
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind) or kind == pa.bool_():
         return column
-    if kind not in (pa.string(), pa.large_string()):
-        column = pa.array([None if value is None else cell(value) for value in column.to_pylist()], pa.string())
-    return pc.replace_substring_regex(column, FORMULA, r"'\1")
+    if pa.types.is_nested(kind):
+        return pc.if_else(column.is_null(), None, _as_json(column))
+    return pc.replace_substring_regex(_as_text(column), FORMULA, r"'\1")
+
+
+def _as_text(column: Any) -> Any:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    kind = column.type
+    if pa.types.is_timestamp(kind) and kind.tz in (None, "UTC"):
+        return pc.replace_substring(column.cast(pa.string()), " ", "T")
+    if kind in (pa.string(), pa.large_string(), pa.date32()):
+        return column.cast(pa.string())
+    return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
 
 
 def _csv(table: Any, file: BinaryIO) -> None:
@@ -37,9 +50,10 @@ def _csv(table: Any, file: BinaryIO) -> None:
     from pyarrow import csv
 
     names = _for_spreadsheets(pa.array(table.column_names, pa.string())).to_pylist()
-    for start in range(0, max(1, len(table)), ROWS):
-        rows = pa.table(list(map(_for_spreadsheets, table.slice(start, ROWS).columns)), names=names)
-        csv.write_csv(rows, file, csv.WriteOptions(include_header=not start))
+    csv.write_csv(pa.table([[]] * len(names), names=names), file)
+    for batch in table.to_batches(ROWS):
+        rows = pa.table(list(map(_for_spreadsheets, batch.columns)), names=names)
+        csv.write_csv(rows, file, csv.WriteOptions(include_header=False))
 
 
 def _as_json(column: Any) -> Any:
@@ -52,14 +66,20 @@ def _as_json(column: Any) -> Any:
         words = pc.if_else(pc.is_finite(column), column, None).cast(pa.string())
     elif pa.types.is_integer(kind) or kind == pa.bool_():
         words = column.cast(pa.string())
-    elif kind in (pa.string(), pa.large_string()):
-        column = column.cast(pa.string())
+    elif pa.types.is_list(kind):
+        offsets = pc.subtract(column.offsets, column.offsets[0])
+        items = _as_json(column.values[column.offsets[0].as_py() : column.offsets[-1].as_py()])
+        lists = pa.ListArray.from_arrays(offsets, items, mask=column.is_null())
+        words = pc.binary_join_element_wise("[", pc.binary_join(lists, ", "), "]", "")
+    elif pa.types.is_nested(kind):
+        words = pa.array(map(to_json, column.to_pylist()), pa.string())
+    else:
+        column = _as_text(column)
         words = pc.binary_join_element_wise('"', column, '"', "")
         special = pc.match_substring_regex(column, r"[^ !#-\[\]-~]").fill_null(False)
-        escaped = pa.array(map(to_json, column.filter(special).to_pylist()), pa.string())
-        words = pc.replace_with_mask(words, special, escaped)
-    else:
-        words = pa.array(map(to_json, column.to_pylist()), pa.string())
+        if special.true_count:
+            escaped = json.dumps(np.asarray(column.filter(special)).tolist(), separators=("\n", ":"))[1:-1]
+            words = pc.replace_with_mask(words, special, pc.split_pattern(escaped, "\n").values)
     return words.fill_null("null")
 
 
@@ -67,7 +87,7 @@ def json_rows(table: Any, ending: str = "\n") -> Iterator[memoryview]:
     """The rows as JSON objects in ASCII, each followed by `ending`, many at a time."""
     import pyarrow.compute as pc
 
-    for batch in filter(len, table.to_batches(ROWS // 8)):
+    for batch in filter(len, table.to_batches(ROWS)):
         parts: list[Any] = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             parts += [f"{', ' if parts else '{'}{to_json(name)}: ", _as_json(column)]

@@ -52,4 +52,4 @@ def text_columns(index: Index) -> set[str]:
 def read_attributes(path: Path, text: Collection[str], encoding: str | None) -> Any:
     from nearish.readers.tables import read_table
 
-    return read_table(path, text, encoding)
+    return read_table(path, text, encoding, empty_rows=True)

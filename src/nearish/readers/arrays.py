@@ -12,7 +12,7 @@ import numpy as np
 from nearish.errors import FileError, InputError
 from nearish.memory import Array
 from nearish.readers.request import Request, id_name, listing, named, reading
-from nearish.readers.source import Batch, Stream, batch_rows, labelled, matrix_shape, stacked
+from nearish.readers.source import MOST_COMPRESSION, Batch, Stream, batch_rows, labelled, matrix_shape, stacked
 
 
 class Stored(Protocol):
@@ -52,7 +52,10 @@ class Region:
             if self.member is None and size:
                 return np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F" if self.fortran else "C")
             parts = (part[:, None] for part in self._parts(size, 1 << 18))
-            return stacked(parts, 1, self.dtype).reshape(self.shape, order="F" if self.fortran else "C")
+            believed = self.path.stat().st_size * MOST_COMPRESSION // max(1, self.dtype.itemsize)
+            return stacked(parts, 1, self.dtype, min(size, believed)).reshape(
+                self.shape, order="F" if self.fortran else "C"
+            )
 
     def blocks(self, rows: int) -> Iterator[Array]:
         count, dim = self.shape
@@ -155,7 +158,8 @@ class ArraySource(Stream):
     def _collect(self) -> Batch:
         if len(self._parts) == 1:
             return Batch(np.atleast_2d(self._parts[0].vectors.whole()), *self._labels())
-        return Batch(stacked(self._blocks(), self.dim, self._dtype, self.count or 0), *self._labels())
+        believed = sum(path.stat().st_size for path in self.files) * MOST_COMPRESSION // self.dim
+        return Batch(stacked(self._blocks(), self.dim, self._dtype, min(self.count or 0, believed)), *self._labels())
 
 
 def _joined(arrays: list[Stored]) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,7 +30,7 @@ def parsed(block: Block, names: list[str], parse: csv.ParseOptions, convert: csv
 class Delimited(Sheet):
     def __init__(self, path: Path, request: Request) -> None:
         self._path, self._encoding, self.name = path, request.encoding, str(path)
-        self._dialect = dialect = dialect_of(first_block(path, self._encoding))
+        self._dialect = dialect = replace(dialect_of(first_block(path, self._encoding)), empty_rows=request.empty_rows)
         self._names = [name or f"column{at}" for at, name in enumerate(dialect.names)]
         check_names(self._names, self.name)
         self.headed = dialect.headed
@@ -70,7 +71,8 @@ class Delimited(Sheet):
         )
         if len(self._names) == 1 and not block.data.rstrip().endswith((b"]", b'"')):
             return None  # a footer or a row of spaces would pass for a value
-        if (table := parsed(dialect.quoted(block), self._names, parse, convert)) is None or _has_blank_row(table):
+        table = parsed(dialect.quoted(block), self._names, parse, convert)
+        if table is None or (not dialect.empty_rows and _has_blank_row(table)):
             return None
         return pa.table(table.columns, schema=schema)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from nearish.errors import InputError
-from nearish.readers.cells import VECTOR_TEXT
+from nearish.readers.cells import SQLCMD_WIDTH, VECTOR_TEXT
 from nearish.readers.lines import MAX_LINE, Block
 from nearish.readers.sheets import MAX_COLUMNS
 
@@ -24,10 +24,10 @@ IS_VALUE = re.compile(rf"{NUMBER}$|[-+]?\d+,\d+([eE][-+]?\d+)?$|{VECTOR_TEXT}").
 IS_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?").fullmatch  # unlike 1,234
 IS_RULE = re.compile(r"[-+ ]*--[-+ ]*").fullmatch  # under the header of sqlcmd and psql
 IS_FOOTER = re.compile(r"\(\d+ rows?( affected)?\)|\x1a").fullmatch
-# bcp and sqlcmd put no quotes around a vector, even between commas.
-BARE_VECTOR = re.compile(
-    rf"(?<![^,\n]) *{QUOTED}|(?<![^,\n])( *\[ *[-+.\d][-+.\deE, ]*+(?:\]|(?=\r?$)))".encode(), re.M
-)
+# bcp and sqlcmd put no quotes around a vector, even between commas, and sqlcmd may cut off its end.
+IN_VECTOR = r"[-+.\deE, ]"
+VECTOR = rf"\[ *[-+.\d]{IN_VECTOR}*+(?:\]|(?=\r?$))|\[{IN_VECTOR}{{{SQLCMD_WIDTH - 1}}}(?=,)"
+BARE_VECTOR = re.compile(rf"(?<![^,\n]) *(?:{QUOTED}|({VECTOR}))".encode(), re.M)
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Dialect:
     names: tuple[str, ...] = ()  # empty for a column with no name
     headed: bool = True
     skipped: int = 0  # lines before the first row
+    empty_rows: bool = False
 
     def end_of(self, data: bytes) -> int:
         """Where the last whole row ends: a quoted field can hold line ends, and a quote inside a field is just text."""
@@ -65,8 +66,9 @@ class Dialect:
         reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=self.padded)
         line = 0
         for fields in reader:
-            filled = [field.strip() for field in fields if field.strip()]
-            if filled and not (len(filled) == 1 and IS_FOOTER(filled[0])):
+            filled = _filled(fields)
+            counts = filled or (self.empty_rows and len(fields) == len(self.names))
+            if counts and not (len(filled) == 1 and IS_FOOTER(filled[0])):
                 yield line, [field.strip() for field in fields] if self.padded else fields
             line = reader.line_num
 
@@ -104,7 +106,7 @@ def _width(fields: list[str]) -> int:
 
 def _is_header(fields: list[str], following: list[list[str]]) -> bool:
     """Names are not values, except for years and the like, and the 0, 1, 2 that pandas gives to a matrix's columns."""
-    values = [field for field in _filled(fields) if IS_VALUE(field)]
+    values = [field for field in _filled(fields) if IS_VALUE(field) or field in NULLS]
     if len(values) > 1 and values == [str(number) for number in range(len(values))]:
         return len(values) > 3 or any("." in field for row in following[:5] for field in row)  # or a row of integers
     if not values or not following or not all(map(str.isdecimal, values)):

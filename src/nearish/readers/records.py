@@ -15,9 +15,9 @@ from nearish.readers.column_types import Types
 from nearish.readers.layout import layout_of
 from nearish.readers.request import Request
 from nearish.readers.sheets import Piece, Sheet, in_threads, is_text
-from nearish.readers.source import BATCH_BYTES, Batch, Stream, checked_dim, stacked
+from nearish.readers.source import BATCH_BYTES, MOST_COMPRESSION, Batch, Stream, checked_dim, stacked
 
-MOST_COMPRESSION = 8  # a header's count is believed, in allocating, up to this many times the file's size
+MOST_GUESSED = 2 << 30  # bytes set aside for files that give no count
 
 
 class Rows(NamedTuple):
@@ -138,6 +138,13 @@ class RecordSource(Stream):
         vectors = np.concatenate([rows.vectors for rows in held])
         return self._batch(vectors, types.joined(rows.labels.table for rows in held))
 
+    def _expected(self) -> int:
+        """The rows to make room for. Room that is never touched costs little, and growing is slow."""
+        plain = sum(path.stat().st_size for path in self.files) // (4 * self.dim)
+        if not self._claimed:
+            return min(plain, MOST_GUESSED // (4 * self.dim))
+        return min(self._claimed, plain * MOST_COMPRESSION) if self.files else self._claimed
+
     def _collect(self) -> Batch:
         labels: list[Piece] = []
 
@@ -146,8 +153,7 @@ class RecordSource(Stream):
                 labels.append(piece.detached())
                 yield vectors
 
-        believed = sum(path.stat().st_size for path in self.files) * MOST_COMPRESSION // (4 * self.dim)
-        vectors = stacked(blocks(), self.dim, np.float32, min(self._claimed, believed) if self.files else self._claimed)
+        vectors = stacked(blocks(), self.dim, np.float32, self._expected())
         return self._batch(vectors, self._settled(iter(labels)).joined(piece.table for piece in labels))
 
     def _batch(self, vectors: Array, labels: pa.Table) -> Batch:

@@ -21,6 +21,7 @@ class Request:
     skip_null: bool = False
     text: Collection[str] = ()
     encoding: str | None = None
+    empty_rows: bool = False  # whether a row of empty fields is an item, as it is in a file of attributes
 
     def refuse_names(self, name: object) -> None:
         if self.vector is not None or self.columns or (self.id is not None and self.id is not False):

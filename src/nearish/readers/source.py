@@ -13,6 +13,7 @@ from nearish.kernels.scratch import MAX_DIM
 from nearish.memory import Array
 
 BATCH_BYTES = 16 << 20
+MOST_COMPRESSION = 8  # in allocating, a header is believed up to this many times the size of its file
 
 
 class Batch(NamedTuple):

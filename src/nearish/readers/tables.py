@@ -57,9 +57,14 @@ def sheet_of(file: File, request: Request, opener: str | None = None) -> Sheet:
     return Partition(sheet, file.partition) if file.partition else sheet
 
 
-def read_table(path: str | os.PathLike[str], text: Collection[str] = (), encoding: str | None = None) -> pa.Table:
-    """A table with no vectors, from a file or a folder. The columns in `text` stay as they were written."""
-    request, types, tables = Request(text=text, encoding=encoding), Types(text), []
+def read_table(
+    path: str | os.PathLike[str], text: Collection[str] = (), encoding: str | None = None, empty_rows: bool = False
+) -> pa.Table:
+    """A table with no vectors, from a file or a folder. The columns in `text` stay as they were written.
+
+    With `empty_rows`, a row of empty fields is a row of nulls, and is not passed over.
+    """
+    request, types, tables = Request(text=text, encoding=encoding, empty_rows=empty_rows), Types(text), []
     for file in files_of(path, SHEETS, "table"):
         sheet = sheet_of(file, request, "CSV" if SHEETS[file.ending] == "text" else None)
         check_names(sheet.names(), sheet.name)
