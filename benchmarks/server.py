@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -28,10 +29,11 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(path: Path, *flags: str, **popen: Any) -> Iterator[Server]:
+def serving(path: Path, *flags: str, token: str | None = None, **popen: Any) -> Iterator[Server]:
     """The server is killed on the way out, unless it has ended."""
     command = [sys.executable, "-m", "nearish", "serve", str(path), "--port", "0", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **popen) as process:
+    env = {name: value for name, value in (os.environ | {"NEARISH_TOKEN": token}).items() if value is not None}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True, **popen) as process:
         try:
             banner = process.stdout.readline()
             assert banner, "the server did not start"

@@ -1,4 +1,3 @@
-import os
 import shutil
 from contextlib import contextmanager
 
@@ -23,11 +22,9 @@ def start():
 
     @contextmanager
     def started(path, *flags, token=None, **popen):
-        env = {name: value for name, value in os.environ.items() if name != "NEARISH_TOKEN"}
-        env |= {"NEARISH_TOKEN": token} if token else {}
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         with (
-            serving(path, *flags, env=env, **popen) as server,
+            serving(path, *flags, token=token, **popen) as server,
             httpx.Client(base_url=server.url, headers=headers, timeout=300, trust_env=False) as client,
         ):
             client.server = server

@@ -1,6 +1,7 @@
 """Searches and look-ups give what a float64 scan and the stored items say."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +93,16 @@ def test_get_returns_the_stored_bits(reader):
     assert reader.post("/get/raw", json={"ids": [9, 4]}).content == VECTORS[[9, 4]].astype("<f4").tobytes()
     assert ask(reader, "/get", ids=[]) == {"ids": [], "vectors": [], "attributes": []}
     refused(reader.post("/get", json={"ids": [9, 1000]}), 404, "no item with the id 1000")
+
+
+def test_the_example_in_the_docs_runs(reader, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    page = (Path(__file__).parents[2] / "docs" / "http.md").read_text("utf-8")
+    before, address, after = page.split("```python")[1].split("```")[0].partition("http://127.0.0.1:8000")
+    assert address, "the example must be pointed at the test's own server"
+    names = {"query": QUERIES[0], "queries": QUERIES}
+    exec(before + reader.server.url + after, names)
+    assert names["hits"]["ids"] == IDS[ROWS[:, :10]].tolist()
 
 
 def test_info_and_health(reader):

@@ -1,10 +1,12 @@
 """A bad request gets a 4xx that names the cause, and overload a 503."""
 
+import asyncio
 import json
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from fastapi import Request
 from server.shop import (
     DIM,
     JSON,
@@ -22,6 +24,8 @@ from server.shop import (
 )
 
 import nearish
+from nearish.server.bodies import Body
+from nearish.server.limits import Limits, Refusal
 
 ONE = {"vector": VECTOR}
 NEW = {"ids": [5000], "vectors": [VECTOR]}
@@ -136,6 +140,25 @@ def test_vectors_do_not_count_against_the_limit_on_json_values(start, tmp_path):
 def test_a_large_body_is_refused_before_it_is_sent(reader):
     with begin(reader, "/search", "Content-Length: 32000001") as connection:
         assert status_on(connection) == 413
+
+
+def test_a_stalled_body_is_given_up():
+    scope = {"type": "http", "headers": [(b"content-type", b"application/json")]}
+    body = Body(Request(scope, asyncio.Queue().get), "application/json", Limits(body_seconds=0.001))
+    with pytest.raises(Refusal, match="did not arrive") as refusal:
+        asyncio.run(body.read())
+    assert refusal.value.status == 408
+
+
+def test_refused_bodies_do_not_pile_up_in_memory(reader):
+    def resident_after(count):
+        for _ in range(count):
+            refused(reader.post("/search", content=body, headers=JSON), 422, "base64")
+        return metrics(reader).get("process_resident_memory_bytes") or pytest.skip("only Linux reports it")
+
+    body = b'{"vectors": "' + b"!" * 4_000_000 + b'"}'
+    before = resident_after(5)
+    assert resident_after(20) - before < 20 * len(body)  # each would keep two copies or more
 
 
 def test_a_large_head_is_refused(reader):

@@ -1,17 +1,23 @@
 """Writes are durable, a reader follows them, and slow work holds up nothing else."""
 
+import asyncio
 import json
 import signal
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from contextlib import closing
 
+import httpx
 import numpy as np
 import pytest
-from oracle import gaussian
-from server.shop import DIM, QUERIES, RAW, VECTOR, ask, b64, eventually, metrics, ok, refused
+from server.shop import DIM, QUERIES, RAW, VECTOR, VECTORS, ask, b64, eventually, metrics, ok, refused
 
 import nearish
 from benchmarks import server_durability
+from nearish.server.app import create_app
+from nearish.server.lanes import Lanes
+from nearish.server.limits import Limits
+from nearish.server.served import Served
 
 
 def test_a_server_is_read_only_by_default(reader):
@@ -71,18 +77,32 @@ def test_a_reader_follows_the_file(start, copy_of_shop):
         refused(client.post("/similar", json={"id": 7}), 422, "ids are strings")
 
 
-def test_searches_and_health_are_answered_during_a_rebuild(start, tmp_path):
-    path = tmp_path / "growing.nearish"
-    nearish.build(gaussian(100, DIM), metric="euclidean", kind="graph").save(path)
-    log = path.with_name(f"{path.name}-wal")
-    many = {"ids": list(range(100, 10_100)), "vectors": b64(gaussian(10_000, DIM, seed=2))}
-    with start(path, "--write") as client, ThreadPoolExecutor(1) as pool:
-        write = pool.submit(ask, client, "/upsert", **many)
-        eventually(log.exists)  # a write goes to the log before the engine has it
-        assert ok(client.get("/health")) == {"status": "ok"}
-        assert max(ask(client, "/search", vector=VECTOR)["ids"]) < 100
-        assert write.result() == {"upserted": 10_000}
-        assert max(ask(client, "/search", vector=VECTOR)["ids"]) >= 100
+def test_reads_and_health_are_answered_during_a_rebuild():
+    """In this process, so that the index's reports of progress can hold the rebuild for as long as it takes."""
+    building, resume = threading.Event(), threading.Event()
+
+    def hold(*_):
+        building.set()
+        resume.wait()
+
+    async def scenario(client):
+        write = asyncio.create_task(client.post("/upsert", json={"ids": list(range(300)), "vectors": b64(VECTORS)}))
+        while not (building.is_set() or write.done()):
+            await asyncio.sleep(0.01)
+        assert ok(await client.get("/health")) == {"status": "ok"}
+        assert ok(await client.get("/info"))["count"] == 0
+        assert ok(await client.post("/search", json={"vector": VECTOR}))["ids"] == []
+        assert ok(await client.post("/search", json={"vectors": [VECTOR] * 50}))["ids"] == [[]] * 50
+        assert not write.done()
+        resume.set()
+        assert ok(await write) == {"upserted": 300}
+
+    served = Served(nearish.Index(DIM, metric="euclidean", kind="graph", progress=hold), True, Limits(), None)
+    with closing(Lanes(served.limits)) as lanes:
+        transport = httpx.ASGITransport(create_app(served, lanes, None))
+        asyncio.run(
+            asyncio.wait_for(scenario(httpx.AsyncClient(transport=transport, base_url="http://localhost")), 300)
+        )
 
 
 def test_no_acknowledged_write_is_lost_to_a_kill(tmp_path):

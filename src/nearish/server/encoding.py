@@ -49,5 +49,6 @@ def records(table: "pa.Table", wanted: bool | list[str]) -> list[Any]:
     for at, field in enumerate(table.schema):
         if pa.types.is_timestamp(field.type) and field.type.unit == "ns":  # finer than a datetime
             text = pc.replace_substring(table[at].cast(pa.string()), " ", "T")
+            text = pc.replace_substring_regex(text, r"([+-]\d\d)(\d\d)$", r"\1:\2")  # RFC 3339's offset
             table = table.set_column(at, field.name, text)
     return [Raw(encode(record)) for batch in table.to_batches(RECORDS) for record in batch.to_pylist()]

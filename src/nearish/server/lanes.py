@@ -30,6 +30,7 @@ def _perform(work: Callable[[], bytes], answer: asyncio.Future[bytes]) -> None:
         outcome = error
     with contextlib.suppress(RuntimeError):  # the loop has stopped, so nobody waits
         answer.get_loop().call_soon_threadsafe(_settle, answer, outcome)
+    del answer, outcome  # an error's traceback holds this frame, and the cycle would keep the body until a collection
 
 
 class Lane:

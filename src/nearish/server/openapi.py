@@ -25,6 +25,7 @@ def answers(kind: type | None) -> dict[str, Any]:
     return {
         "responses": {
             "200": {"description": "Done."} | ({"content": _content(kind)} if kind else {}),
+            "400": {"description": "Malformed.", "content": _content(messages.Problem) | {"text/plain": {}}},
             "4XX": {"description": "Refused; nothing changed.", "content": _content(messages.Problem)},
             "503": {"description": "Overloaded; nothing changed.", "content": _content(messages.Problem)},
         }
