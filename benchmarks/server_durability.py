@@ -22,6 +22,7 @@ from benchmarks.durability import DIM, Items, contents
 from benchmarks.server import Server, post, serving
 
 CLIENTS = 4
+WRITES = 100  # a kill comes a moment after up to this many
 IDS = 1000  # of each client. No two share one, so the order in which their writes landed does not matter.
 
 
@@ -54,7 +55,7 @@ class Client:
             )
         self.acknowledged = self.attempted
 
-    def write_until_killed(self, server: Server, writing: threading.Event) -> int:
+    def write_until_killed(self, server: Server, progress: threading.Semaphore) -> int:
         """The number of writes that were acknowledged."""
         count = 0
         try:
@@ -62,11 +63,11 @@ class Client:
                 while True:
                     self.write(connection)
                     count += 1
-                    writing.set()
+                    progress.release()
         except (OSError, http.client.HTTPException):
             return count
         finally:
-            writing.set()
+            progress.release(WRITES)  # so that nobody waits for a client that has failed
 
     def check(self, items: Items) -> bool:
         """Whether the write that had no answer got through."""
@@ -84,11 +85,12 @@ def run(folder: Path, kills: int, kind: str, count: int = 3000) -> Counter[str]:
     items = {each: (vector.tobytes(), 0) for each, vector in enumerate(vectors)}
     clients = [Client(number, items) for number in range(CLIENTS)]
     for _ in range(kills):
-        writing = threading.Event()
+        progress = threading.Semaphore(0)
         with ThreadPoolExecutor(CLIENTS) as pool, serving(path, "--write") as server:
-            counts = [pool.submit(client.write_until_killed, server, writing) for client in clients]
-            writing.wait()
-            time.sleep(rng.uniform(0, 0.5))
+            counts = [pool.submit(client.write_until_killed, server, progress) for client in clients]
+            for _ in range(rng.randint(1, WRITES)):
+                progress.acquire()
+            time.sleep(rng.uniform(0, 0.02))
             assert server.process.poll() is None, "the server failed before it was killed"
         tally["acknowledged writes"] += sum(each.result() for each in counts)
         items = contents(path)
