@@ -113,6 +113,12 @@ def measure(imitation: Imitation, count: int, settings: dict, folder: Path, repo
     served = _in_a_process(SERVE, path, questions)
     report.check(f"{name}: peak bytes serving", served.pop("peak_bytes"), most=settings["memory"], **served)
     report.check(f"{name}: recall", served["recall"], least=0.95 - 2 * served["recall_error"])
+    planned = nearish.plan(count, queries.shape[1], **{key: settings[key] for key in settings.keys() - {"metric"}})
+    for what, measured in ("disk_bytes", path.stat().st_size), ("memory_bytes", served["held_bytes"]):
+        error = abs(planned[what] / measured - 1)
+        report.check(
+            f"{name}: error of the plan's {what}", error, most=0.1, planned_ms=1000 * planned["latency_seconds"]
+        )
     if settings["kind"] == "diskann":
         report.check(f"{name}: reads of 4 KiB", served["reads"], most=60)
     if count >= 20_000_000:

@@ -16,7 +16,7 @@ from nearish.errors import (
 from nearish.hits import Hits
 from nearish.index import Index, build, open
 from nearish.readers import Source, read
-from nearish.tools import KINDS, recall, verify, warmup
+from nearish.tools import KINDS, plan, recall, verify, warmup
 
 if TYPE_CHECKING:
     from nearish.edge_tables import from_edges
@@ -55,6 +55,7 @@ __all__ = [
     "compare",
     "from_edges",
     "open",
+    "plan",
     "read",
     "recall",
     "verify",

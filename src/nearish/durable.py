@@ -145,8 +145,8 @@ class Home:
         """`store`, and the state to go on with."""
         return self._read_file(job)[0] if self.store(state, job) else state
 
-    def workspace(self, settings: Settings) -> contextlib.AbstractContextManager[Workspace]:
-        return Workspace(self.path, sizes.budget(settings.memory or sizes.machine_memory())).opened()
+    def workspace(self, settings: Settings, share: float = 1) -> contextlib.AbstractContextManager[Workspace]:
+        return Workspace(self.path, share * sizes.budget(settings.memory or sizes.machine_memory())).opened()
 
     def fold_if_due(self, state: State, job: Job) -> State:
         """A failure here is not the write's: that is safe in the log, and `close` reports what is still wrong."""
@@ -154,7 +154,7 @@ class Home:
         try:
             size, snapshot = self.path.stat().st_size, state.snapshot
             if snapshot.store.paged and snapshot.stale:
-                with self.workspace(snapshot.settings) as workspace:
+                with self.workspace(snapshot.settings, sizes.REBUILD_SHARE) as workspace:
                     snapshot, kept = bulk.rebuilt(snapshot, workspace, job)
                     return self.fold(State(snapshot, state.catalog.taken(kept)), job)
             large = self._position.end / (LOG_BYTES + size * LOG_SHARE)

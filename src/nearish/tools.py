@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sized
 from typing import Any
 
 from nearish import engine
+from nearish.engine.forecast import forecast
 from nearish.errors import InputError
 from nearish.hits import Hits
 from nearish.inputs import job_for
@@ -30,6 +31,20 @@ def warmup(kinds: str | Iterable[str] | None = None, progress: Progress | bool |
             raise InputError(f"unknown kind {name!r:.80}; use {', '.join(KINDS)}")
     with job_for(None, progress) as job:
         engine.warm_up(list(KINDS) if "auto" in names else names, job)
+
+
+def plan(
+    count: float,
+    dim: int,
+    *,
+    recall: float = 0.95,
+    precision: str = "float32",
+    memory: int | str = "64GB",
+    kind: str = "auto",
+    **options: Any,
+) -> dict[str, Any]:
+    """The kind, shards, memory, disk and latency to expect of an index, on machines with `memory` each."""
+    return forecast(engine.Settings(dim, "euclidean", kind, precision, recall, memory, 0, options), count)
 
 
 def recall(found_ids: Any, true_ids: Any, k: int | None = None) -> float:

@@ -20,7 +20,7 @@ from nearish.engine.layout import Layout, split_queries
 from nearish.engine.probes import MOST
 from nearish.engine.selection import Everything
 from nearish.engine.settings import Settings
-from nearish.engine.sizes import budget, serving_bytes
+from nearish.engine.sizes import UNSAVED_SHARE, budget, cache_bytes
 from nearish.errors import DamagedFileError, InputError
 from nearish.jobs import Job
 from nearish.kinds import KINDS
@@ -40,8 +40,6 @@ REBUILD_DEAD = 0.15  # removed rows, as a share of the live ones
 REBUILD_GROWN = 1.75  # rows, for those that the structure was trained on
 RECENT_SHARE = 0.1  # of a closed structure's rows that may be scanned beside it
 RECENT_ROWS = 30_000  # so many are quick to scan, and only count as growth
-UNSAVED_SHARE = 0.2  # of the memory for rows, that vectors which belong on disk may take until they are written
-CACHE_SHARE = 0.5  # of what the structure leaves of it, for the pages of a graph on disk
 WELL_TRAINED = 5000  # rows after which a graph is only rebuilt for growth if the new rows have drifted
 
 
@@ -225,9 +223,8 @@ class Rows:
             settings, dead = Settings(**state["settings"]), state["dead"]
             vectors = state["vectors.paged" if "vectors.paged" in state else "vectors"]
             require(len(vectors.shape) == 2 and vectors.shape[1] >= row_bytes(settings.dim, settings.precision))
-            if isinstance(vectors, Paged) and settings.memory and KINDS[kind := state["layout"]["kind"]].PAGED:
-                spare = budget(settings.memory) - serving_bytes(kind, settings, len(vectors))
-                vectors = vectors.cached(max(0, int(CACHE_SHARE * spare)))
+            if isinstance(vectors, Paged):
+                vectors = vectors.cached(cache_bytes(state["layout"]["kind"], settings, len(vectors)))
             store = replace(Store.empty(settings.dim, settings.metric, settings.precision), **state["store"])
             store = store.over(vectors)
             layout = state["layout"] and Layout.restore(state["layout"], store)

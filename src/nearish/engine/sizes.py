@@ -10,6 +10,9 @@ from nearish.kinds.signatures import SignatureScan
 
 RESERVE = 450e6  # bytes of a cap that are left to Python, the compiler, and buffers that do not grow with the rows
 RESERVE_SHARE = 0.4  # but no more than this of a small cap, which therefore bounds the index and not the process
+CACHE_SHARE = 0.4  # of what a graph on disk leaves of the rest, for its pages
+UNSAVED_SHARE = 0.1  # for added vectors, until they are written to the file
+REBUILD_SHARE = 0.4  # for building the next version while this one serves
 MACHINE_SHARE = 0.6  # of a machine's memory, that a build takes when it is given no cap
 
 
@@ -41,6 +44,13 @@ def serving_bytes(kind: str, settings: Settings, count: int) -> int:
     if KINDS[kind].MAPS_VECTORS:
         return int(count * KINDS[kind].bytes_a_row(settings.dim, settings.options))
     return file_bytes(kind, settings, count)
+
+
+def cache_bytes(kind: str, settings: Settings, count: int) -> int:
+    """For the pages of a structure that is on disk. Without a cap, the system's cache serves instead."""
+    if not (KINDS[kind].PAGED and settings.memory):
+        return 0
+    return max(0, int(CACHE_SHARE * (budget(settings.memory) - serving_bytes(kind, settings, count))))
 
 
 def building_bytes(kind: str, settings: Settings, count: int) -> int:
