@@ -34,6 +34,7 @@ _LAZY = {
     "compare": "lab.compare",
     "from_edges": "edge_tables",
 }
+_PACKAGES = ("cluster", "langchain", "sklearn", "sql")
 
 __all__ = [
     "KINDS",
@@ -70,6 +71,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # or a type checker would accept any name
 
     def __getattr__(name: str) -> Any:
+        if name in _PACKAGES:
+            return importlib.import_module(f"{__name__}.{name}")
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)

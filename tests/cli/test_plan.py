@@ -1,7 +1,5 @@
 """`nearish plan`, against indexes that were really built."""
 
-import json
-
 import oracle
 import pytest
 
@@ -22,11 +20,11 @@ def test_less_memory_takes_a_smaller_kind_and_then_more_shards():
     assert [each["shards"] for each in plans] == [1, 1, 1, 2, 3]
 
 
-def test_the_command_prints_the_plan(run):
-    facts = json.loads(run("plan", "--count", "1e9", "--dim", 128, "--recall", 0.95, "--json").out)
+def test_the_command_prints_the_plan(shell):
+    facts = shell.json("plan --count 1e9 --dim 128 --recall 0.95")
     assert facts == nearish.plan(10**9, 128)
     assert facts["scan_seconds"] > 1000 * facts["latency_seconds"] > 0
-    assert "ivfpq" in run("plan", "--count", "1e9", "--dim", 128).out
+    assert "ivfpq" in shell.ok("plan --count 1e9 --dim 128")
 
 
 @pytest.mark.parametrize("wrong", [{"count": 0}, {"count": float("nan")}, {"dim": 0}, {"recall": 2}, {"memory": "1kB"}])

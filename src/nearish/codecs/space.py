@@ -8,6 +8,7 @@ from nearish.kernels.scratch import scratch
 from nearish.kernels.space import Space, place_items
 from nearish.memory import Array, aligned, allocate, round_up
 
+MEAN_ROWS = 5000  # enough for a mean and a scale
 WHITENED_DIMS = 1024  # beyond this, a dense change of basis costs a query more than it saves
 MEAN_WEIGHT = 0.2  # of the mean query in that stretch: enough to group items by bias, too little to swamp their codes
 SHRINKAGE = 0.05  # the share of the queries' variance that is taken to be in no particular direction
@@ -75,7 +76,7 @@ def fit_space(store: Store, rows: Array, queries: Array | None, whiten: bool) ->
 
     Whitening stretches the items along the directions in which queries vary, so that near points score alike.
     """
-    items, dim, width = store.vectors(rows).astype(np.float64), store.dim, round_up(store.dim, 64)
+    items, dim, width = store.vectors(rows[:MEAN_ROWS]).astype(np.float64), store.dim, round_up(store.dim, 64)
     if store.metric == "cosine":
         items = directions(items)
     item_mean = query_mean = items.mean(axis=0).astype(np.float32)

@@ -65,8 +65,9 @@ class _Ladder:
     def _promise(self, recalls: Array) -> float:
         def bound(some: Array, errors: float) -> float:
             # One more query that missed keeps a sample without misses from looking certain.
+            # And the deviation of a small sample is itself uncertain.
             some = np.append(some, 1 - (self.k**-0.5 + 1 / self.k) / 2)
-            return float(some.mean() + errors * some.std() / math.sqrt(len(some)))
+            return float(some.mean() + errors * (1 + 6 / len(some)) * some.std() / math.sqrt(len(some)))
 
         overall = [bound(recalls[part], -MARGIN) for part in (self.usual, self.strays) if part.any()]
         return min(overall + [bound(recalls[group], MARGIN) for group in self.groups])

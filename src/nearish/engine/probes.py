@@ -14,7 +14,8 @@ from nearish.kinds.lists import runs
 from nearish.memory import Array
 
 # How many queries measure each k. Recall varies less from query to query at a large k, and costs more to measure.
-QUERIES = {1: 4000, 3: 4000, 10: 4000, 30: 2000, 100: 1000, 300: 300, 1024: 120}
+QUERIES = {1: 4000, 3: 4000, 10: 4000, 30: 1500, 100: 500, 300: 160, 1024: 48}
+FEWEST = {30: 200, 100: 80, 300: 40, 1024: 24}  # where there are fewer queries in all, these are thinned in step
 MOST = max(QUERIES.values())
 ENOUGH = 200  # of the user's queries to do without stored rows
 USUAL_HARDNESS = 25.0  # that of sentence embeddings
@@ -92,7 +93,7 @@ class Probes:
         assert without is not None
 
         ks = [k for k in QUERIES if k <= max(10, len(census.rows) // 40) and len(queries)]
-        counts = [min(len(queries), QUERIES[k] * most // MOST if k > 10 else len(queries)) for k in ks]
+        counts = [min(len(queries), max(QUERIES[k] * len(queries) // MOST, FEWEST.get(k, len(queries)))) for k in ks]
         spans = [np.arange(start, stop) for start, stop in zip([*counts[1:], 0], counts, strict=False)]
         questions = [(queries[span], some_of(without, span), k) for span, k in zip(spans, ks, strict=True)]
         answers = exact_answers(store, np.sort(census.rows), questions, job)[::-1]

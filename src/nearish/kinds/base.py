@@ -24,7 +24,7 @@ State = dict[str, Any]
 """Nested dicts of JSON values and arrays."""
 
 BYTE_SIGMAS = 3.0  # deviations of byte rounding that a candidate is given the benefit of
-SAMPLE = 20_000  # rows that means and axes are fitted to
+SAMPLE = 20_000  # rows that axes are fitted to
 WHITENING_QUERIES = 100
 LEAST_RANK = 6  # the nearest few distances vary too much to measure a slack from
 
@@ -52,18 +52,21 @@ class Materials:
     neighbours: Array  # for some typical queries, the nearest rows in order
     hardness: float  # the data's local intrinsic dimension
     workspace: Memory = field(default_factory=Memory)
+    _spaces: dict[bool, Space] = field(default_factory=dict, init=False)
 
     @property
     def sample_size(self) -> int:
-        """The rows to fit means and axes to. That takes a few copies of them in float64."""
-        return int(np.clip(self.workspace.budget / (40 * self.store.dim), SAMPLE // 10, SAMPLE))
+        """The rows to fit axes to. That takes a few copies of them."""
+        return int(np.clip(self.workspace.budget / (16 * self.store.dim), SAMPLE // 10, SAMPLE))
 
     def rng(self, purpose: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, purpose])
 
     def space(self, whiten: bool = True) -> Space:
         whiten = whiten and self.two_towers and self.queries is not None and len(self.queries) >= WHITENING_QUERIES
-        return fit_space(self.store, self.training[: self.sample_size], self.queries, whiten)
+        if whiten not in self._spaces:
+            self._spaces[whiten] = fit_space(self.store, self.training, self.queries, whiten)
+        return self._spaces[whiten]
 
 
 class Knobs(NamedTuple):
