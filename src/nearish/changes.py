@@ -11,6 +11,7 @@ from nearish.errors import DamagedFileError
 from nearish.jobs import Job
 from nearish.memory import Array
 from nearish.state import State, required_rows
+from nearish.storage.file import STAYS_ON_DISK
 from nearish.storage.log import Record
 
 Action = Literal["add", "upsert", "update", "remove", "tune"]
@@ -63,6 +64,12 @@ class Plan:
     snapshot: Snapshot
     catalog: Catalog
     removed: Array | None
+
+    @property
+    def overflows(self) -> bool:
+        """Whether it adds more vectors than may wait in memory for the next fold."""
+        added = self.change.vectors if self.change.action in ("add", "upsert") else None
+        return STAYS_ON_DISK and added is not None and self.snapshot.burden(len(added)) > 2
 
     def run(self, job: Job) -> tuple[Snapshot, Array | None]:
         """If this returns, its result must be published: the engine's snapshots share their buffers."""

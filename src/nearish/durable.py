@@ -1,11 +1,16 @@
 """An index that lives in a file: loading it, following its writer, and being that writer."""
 
 import contextlib
+import os
+import shutil
+import tempfile
 import time
-from collections.abc import Iterator
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from nearish.changes import Change
+from nearish.changes import Change, Plan
 from nearish.engine import Settings, bulk, sizes
 from nearish.errors import DamagedFileError, FileError, NearishError
 from nearish.jobs import Job
@@ -34,6 +39,7 @@ class Home:
         self._began = 0.0
         self._replay_seconds = 0.0
         self._postponed = 1  # doubles with each fold that fails, so that a full disk is not tried at every write
+        self._writes = self._next_rebuild = 0  # and so does the wait after a rebuild that fails
 
     @property
     def writable(self) -> bool:
@@ -96,10 +102,14 @@ class Home:
         """
         return self.load(job) if self.writable and self._position is None else state
 
-    def append(self, change: Change) -> None:
-        """Put the change on disk. It counts only after `commit`."""
+    def _require_own_file(self) -> None:
         if self._position is None or self._position.identity != file.identity(self.path):
             raise FileError(f"{self.path} was replaced while it was open for writing; save() this index, or reopen it")
+
+    def append(self, change: Change) -> None:
+        """Put the change on disk. It counts only after `commit`."""
+        self._require_own_file()
+        assert self._position
         if not self._position.token:
             self._position = log.create(self.path, self._position.identity)
         self._before = self._position
@@ -141,25 +151,55 @@ class Home:
         self._replay_seconds, self._postponed = 0.0, 1
         return bool(State.mapped(meta))
 
+    def _read_back(self, job: Job) -> State:
+        self.forget()  # if this fails, the state in memory is not that of the file
+        state, self._position = self._read_file(job)
+        return state
+
     def fold(self, state: State, job: Job) -> State:
         """`store`, and the state to go on with."""
-        return self._read_file(job)[0] if self.store(state, job) else state
+        return self._read_back(job) if self.store(state, job) else state
 
-    def workspace(self, settings: Settings, share: float = 1) -> contextlib.AbstractContextManager[Workspace]:
-        return Workspace(self.path, share * sizes.budget(settings.memory or sizes.machine_memory())).opened()
+    def rebuild(self, settings: Settings, share: float, make: Callable[[Workspace], State], job: Job) -> State:
+        """Make the file hold what `make` builds within a share of the cap, and go on from there."""
+        with Workspace(
+            self.path, share * sizes.budget(settings.memory or sizes.machine_memory())
+        ).opened() as workspace:
+            try:
+                self.store(make(workspace), job)  # and lets go of it, or memory would hold it twice
+            except BaseException:
+                self.forget()  # the file may have been replaced all the same
+                raise
+        return self._read_back(job)
+
+    def absorb(self, plan: Plan, job: Job) -> State:
+        """Apply a change by building the index again, in a stream. It takes no log: the new file is its commit."""
+
+        def make(workspace: Workspace) -> State:
+            return plan.state(*bulk.rebuilt(plan.snapshot, plan.change.vectors, plan.removed, workspace, job))
+
+        self._require_own_file()
+        return self.rebuild(plan.snapshot.settings, sizes.REBUILD_SHARE, make, job)
 
     def fold_if_due(self, state: State, job: Job) -> State:
         """A failure here is not the write's: that is safe in the log, and `close` reports what is still wrong."""
         assert self._position
+        snapshot, position = state.snapshot, self._position
+        self._writes += 1
+        if snapshot.store.paged and snapshot.stale and self._writes >= self._next_rebuild:
+            try:
+                return self.absorb(Plan(Change("remove"), snapshot, state.catalog, None), job)
+            except OSError as error:
+                self._next_rebuild = 2 * self._writes + 16
+                warnings.warn(
+                    f"the write is saved, but searches slow down until the index is rebuilt: {error}", stacklevel=5
+                )
+                return state
         try:
-            size, snapshot = self.path.stat().st_size, state.snapshot
-            if snapshot.store.paged and snapshot.stale:
-                with self.workspace(snapshot.settings, sizes.REBUILD_SHARE) as workspace:
-                    snapshot, kept = bulk.rebuilt(snapshot, workspace, job)
-                    return self.fold(State(snapshot, state.catalog.taken(kept)), job)
-            large = self._position.end / (LOG_BYTES + size * LOG_SHARE)
+            size = self.path.stat().st_size
+            large = position.end / (LOG_BYTES + size * LOG_SHARE)
             slow = self._replay_seconds / (REPLAY_SECONDS + size * REPLAY_SECONDS_PER_BYTE)
-            return self.fold(state, job) if max(large, slow, 2 * snapshot.burdened) > self._postponed else state
+            return self.fold(state, job) if max(large, slow, snapshot.burden()) > self._postponed else state
         except OSError:
             self._postponed *= 2
             return state
@@ -179,3 +219,21 @@ class Home:
             raise FileError(f"{error}. {kept}") from error
         finally:
             self.release()
+
+
+class TemporaryHome(Home):
+    """For an index that was given a cap on memory but no path. Its folder goes when it does."""
+
+    def __init__(self) -> None:
+        folder = tempfile.mkdtemp(prefix="nearish-")
+        super().__init__(Path(folder, "index"), write=True)
+        self._delete = weakref.finalize(self, _delete_own, folder, os.getpid())
+
+    def close(self, state: State, job: Job) -> None:
+        self.release()
+        self._delete()
+
+
+def _delete_own(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # not in a forked child
+        shutil.rmtree(folder, ignore_errors=True)

@@ -13,7 +13,7 @@ import numpy as np
 from nearish import searches
 from nearish.catalog import Catalog, coerce_attributes
 from nearish.changes import Action, Change, Plan
-from nearish.durable import Home
+from nearish.durable import Home, TemporaryHome
 from nearish.engine import Settings, Snapshot
 from nearish.errors import ClosedError, FileError, InputError, ReadOnlyError
 from nearish.hits import Hits
@@ -313,6 +313,9 @@ class Index:
     def _apply(self, plan: Plan) -> None:
         home, result = self._home, None
         with job_for(self._threads, self._progress) as job:
+            if home and plan.overflows:
+                self._state = home.absorb(plan, job)
+                return
             try:
                 if home:
                     home.append(plan.change)
@@ -405,12 +408,13 @@ def build(
     source = as_source(vectors)
     metric = cast(str, source.metric if metric is None else metric)  # the settings refuse None
     queries = source.queries if queries is None else queries
-    if path is not None and kind in STREAMED_KINDS and (source.files or source.vectors.ndim == 2):
+    if kind in STREAMED_KINDS and (source.files or source.vectors.ndim == 2):
         settings = Settings(source.dim, metric, kind, precision, recall, memory, seed, options)
-        if is_streamed(source, settings):
-            with job_for(threads, progress) as job, _new_home(path) as home:
-                state = build_streamed(source, ids, attributes, _empty(settings, queries), cast(Home, home), job)
-                return Index.__new__(Index)._start(state, home, threads)
+        if is_streamed(source, settings, path is not None):
+            empty, own = _empty(settings, queries), TemporaryHome() if path is None else Home(path, write=True)
+            with own.released_on_error(), job_for(threads, progress) as job:
+                state = build_streamed(source, ids, attributes, empty, own, job)
+            return Index.__new__(Index)._start(state, own, threads)
     if source.vectors.ndim != 2:
         raise InputError(
             f"vectors must be a matrix with a vector in each row; got shape {source.vectors.shape}. "

@@ -15,16 +15,19 @@ from nearish.memory import Array
 from nearish.readers import Source
 from nearish.state import State
 from nearish.storage.file import STAYS_ON_DISK
+from nearish.storage.workspace import Workspace
 
 STREAMED_KINDS = ("auto", "diskann", "ivfpq", "pq")
 
 
-def is_streamed(source: Source, settings: Settings) -> bool:
-    """Whether a build that has a path should keep its vectors on disk until it knows what fits in memory."""
+def is_streamed(source: Source, settings: Settings, has_path: bool) -> bool:
+    """Whether a build should keep its vectors on disk until it knows what fits in memory."""
     if not STAYS_ON_DISK:
         return False
     if settings.memory is not None:
-        return True
+        return has_path or source.count is None or on_disk(settings, source.count)
+    if not has_path:
+        return False
     if source.count is None:  # text, which takes more bytes than its vectors do
         return settings.kind == "diskann" or sum(path.stat().st_size for path in source.files) > machine_memory() / 2
     return on_disk(bulk.capped(settings, source.count), source.count)
@@ -45,7 +48,7 @@ def build_streamed(source: Source, ids: Any, attributes: Any, empty: Snapshot, h
                 own_attributes.append(batch.attributes)
             yield batch.vectors
 
-    with home.workspace(empty.settings) as workspace:
+    def make(workspace: Workspace) -> State:
         snapshot = bulk.spooled(empty, vectors(), source.count, workspace, job)
         catalog = Catalog.empty().appended(
             snapshot.rows,
@@ -54,10 +57,9 @@ def build_streamed(source: Source, ids: Any, attributes: Any, empty: Snapshot, h
         )
         own_ids.clear()
         own_attributes.clear()
-        snapshot = bulk.built(snapshot, workspace, job)
-        built, snapshot = [State(snapshot, catalog)], empty
-        home.store(built.pop(), job)  # nothing else may hold it, or memory would have it twice as it is read back
-        return home.load(job)
+        return State(bulk.built(snapshot, workspace, job), catalog)
+
+    return home.rebuild(empty.settings, 1, make, job)
 
 
 def _joined(tables: list[Any]) -> Any:

@@ -15,9 +15,9 @@ def test_the_planned_file_is_near_the_real_one(kind, tmp_path):
 
 
 def test_less_memory_takes_a_smaller_kind_and_then_more_shards():
-    plans = [nearish.plan(1e8, 128, memory=memory) for memory in ("1TB", "100GB", "16GB", "4GB", "2GB")]
-    assert [each["kind"] for each in plans] == ["graph", "ivf", "ivfpq", "diskann", "diskann"]
-    assert [each["shards"] for each in plans] == [1, 1, 1, 2, 3]
+    plans = [nearish.plan(1e8, 128, memory=memory) for memory in ("1TB", "100GB", "16GB", "4GB", "1GB")]
+    assert [each["kind"] for each in plans] == ["graph", "ivf", "ivfpq", "ivfpq", "diskann"]
+    assert [each["shards"] for each in plans] == [1, 1, 1, 2, 7]
 
 
 def test_the_command_prints_the_plan(shell):

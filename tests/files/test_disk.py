@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import sys
+import tempfile
 
 import numpy as np
 import oracle
@@ -121,11 +122,36 @@ def test_changes_are_found_before_and_after_a_rebuild(kind, built, tmp_path):
         assert index.search(added[1], 5).ids[0] == 2
 
 
-def test_an_addition_too_large_for_the_cap_is_refused(built, tmp_path):
-    with nearish.open(built("diskann", tmp_path), write=True) as index:
-        with pytest.raises(nearish.InputError, match="in batches"):
+def test_an_addition_too_large_for_the_cap_is_streamed(tmp_path):
+    with nearish.Index(32, metric="euclidean", kind="diskann", memory="2MB", path=tmp_path / "index") as index:
+        index.add(VECTORS[:50], attributes={"lot": LOTS[:50]})
+        assert index.upsert(VECTORS[40:4000], ids=range(40, 4000)).tolist() == list(range(40, 4000))
+        assert index.info()["memory_bytes"] < 200_000
+        assert index.items([45, 55])["lot"].to_pylist() == [45, None]
+        table = oracle.distances(VECTORS[:4000], QUERIES, "euclidean")
+        oracle.assert_recall(nearish.open(tmp_path / "index").search(QUERIES).ids, table)
+
+
+def test_a_rebuild_that_fails_loses_nothing_and_is_not_tried_at_every_write(built, tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=1000))
+    with nearish.open(path := built("ivfpq", tmp_path), write=True) as index:
+        with pytest.warns(UserWarning, match="GB of disk") as warned:
+            for start in range(0, 3000, 500):
+                index.remove(range(start, start + 500))
+        assert len(warned) == 1
+        with pytest.raises(nearish.FileError, match="GB of disk"):
             index.add(VECTORS)
-        assert len(index) == len(VECTORS)
+        assert len(index) == 6000
+    assert len(nearish.open(path)) == 6000
+
+
+def test_a_cap_holds_without_a_path(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with nearish.build(VECTORS, metric="dot", memory="1MB") as index:
+        assert index.info()["memory_bytes"] < 1e6 < VECTORS.nbytes
+        assert index.add(VECTORS[0]).tolist() == [9000]
+    assert not list(tmp_path.iterdir())
 
 
 def test_explain_counts_the_reads_and_the_cache(built, tmp_path):

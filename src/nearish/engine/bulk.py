@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
 import xxhash
 
-from nearish.codecs.store import WINDOW, Store
+from nearish.codecs.store import WINDOW
 from nearish.engine import sizes
 from nearish.engine.choice import check_memory, expected_kind, on_disk
 from nearish.engine.rows import Rows
 from nearish.engine.settings import Settings
 from nearish.jobs import Job
 from nearish.memory import Array
-from nearish.storage.file import VERSION
+from nearish.simd.jit import cache_folder
 from nearish.storage.workspace import Workspace
 
 Version = TypeVar("Version", bound=Rows)
@@ -57,7 +58,10 @@ def spooled(empty: Version, batches: Iterable[Array], count: int | None, workspa
 
 def built(version: Version, workspace: Workspace, job: Job) -> Version:
     """A spooled version with its structure. Steps that an earlier run finished for the same rows are not repeated."""
-    store, key = version.store, xxhash.xxh3_64(repr((VERSION, asdict(version.settings), workspace.budget)).encode())
+    store, key = (
+        version.store,
+        xxhash.xxh3_64(repr((cache_folder().name, asdict(version.settings), workspace.budget, version.rows)).encode()),
+    )
     key.update(store.digest)
     key.update(b"" if version.queries is None else version.queries.tobytes())
     workspace.claim(key.hexdigest())
@@ -66,10 +70,16 @@ def built(version: Version, workspace: Workspace, job: Job) -> Version:
     return version.laid_out(store.taken(np.arange(store.count), job), job)
 
 
-def rebuilt(version: Version, workspace: Workspace, job: Job) -> tuple[Version, Array]:
-    """Built again from its live rows, whose old numbers it also returns."""
-    kept, old = version.everything.rows, version.store
-    check_room(version.settings, len(kept), workspace)
-    spans = np.array_split(kept, 1 + len(kept) * old.struct.stride // WINDOW)
-    store: Store = old.over(workspace.spool(map(old.packed, spans), old.struct.stride))
-    return built(replace(version, store=store), workspace, job), kept
+def rebuilt(
+    version: Version, vectors: Array | None, removed: Array | None, workspace: Workspace, job: Job
+) -> tuple[Version, Array]:
+    """`Rows.changed`, by building again from the live rows and the checked vectors."""
+    old, added = version.store, np.empty((0, version.store.dim)) if vectors is None else vectors
+    kept, step = version.everything.rows, max(1, WINDOW // 4 // old.dim)
+    kept = kept if removed is None else np.setdiff1d(kept, removed, assume_unique=True)
+    check_room(version.settings, len(kept) + len(added), workspace)
+    packer = old.over(np.empty((0, old.struct.stride), np.uint8))
+    earlier = (old.packed(kept[start : start + step]) for start in range(0, len(kept), step))
+    later = (packer.appended(added[start : start + step], Job(1)).pieces()[1] for start in range(0, len(added), step))
+    store = old.over(workspace.spool(chain(earlier, later), old.struct.stride))
+    return built(replace(version, store=store), workspace, job), np.append(kept, old.count + np.arange(len(added)))

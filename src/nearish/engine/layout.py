@@ -9,7 +9,7 @@ import numpy as np
 
 from nearish.codecs.store import Store
 from nearish.engine.calibration import Calibration, score_cost
-from nearish.engine.choice import Choice, evident, measured, on_disk
+from nearish.engine.choice import Choice, evident, expected_kind, measured, on_disk
 from nearish.engine.measuring import measure
 from nearish.engine.plans import Plan, some_of
 from nearish.engine.probes import MOST, Census, Probes, rows_to_hold_out, unequal_lengths
@@ -62,7 +62,7 @@ class _Survey(NamedTuple):
 def _survey(settings: Settings, store: Store, queries: Array | None, job: Job, workspace: Memory) -> _Survey:
     census = Census.take(store, np.arange(store.count, dtype=np.int32), settings.seed, job)
     training, measuring = split_queries(queries, store.metric)
-    once = on_disk(settings, store.count)  # a structure on disk cannot take the rows later
+    once = on_disk(settings, store.count) or not KINDS[expected_kind(settings, store.count)].HOLDS_OUT
     present, held = census.divided(holding := 0 if once else rows_to_hold_out(census, measuring))
     draw = partial(Probes.draw, store, present, held if holding else None, measuring, _most(store), settings.seed, job)
     probes = Probes.restore(workspace.remembered("probes", lambda: draw().state()))

@@ -15,7 +15,7 @@ import numpy as np
 
 from nearish.codecs.space import place
 from nearish.codecs.store import Store, check, row_bytes
-from nearish.engine.choice import check_memory, fits, pages_vectors
+from nearish.engine.choice import check_memory, fits, on_disk, pages_vectors
 from nearish.engine.layout import Layout, split_queries
 from nearish.engine.probes import MOST
 from nearish.engine.selection import Everything
@@ -92,10 +92,6 @@ class Rows:
         if self.rows + first + len(vectors) > MAX_ROWS:
             raise InputError(f"an index holds at most {MAX_ROWS:,} rows")
         check(vectors, self.settings.dim, self.settings.metric, "row", self.settings.precision, first)
-        if self.store.paged and self.settings.memory:
-            most = int(2 * UNSAVED_SHARE * budget(self.settings.memory) / self.store.struct.pitch)
-            if len(vectors) > most:
-                raise InputError(f"within this index's memory, a call adds at most {most:,} rows; add them in batches")
 
     @property
     def stale(self) -> bool:
@@ -107,13 +103,17 @@ class Rows:
         crowded = recent > max(RECENT_SHARE * trained, min(RECENT_ROWS, max((REBUILD_GROWN - 1) * trained, TAIL)))
         return self.rows - self.live > REBUILD_DEAD * self.live or crowded
 
-    @property
-    def burdened(self) -> bool:
-        """Whether it holds too many vectors in memory that would be read from its file if it were saved."""
-        if not (self.settings.memory and self.layout and pages_vectors(self.layout.choice.kind, self.settings)):
-            return False
-        held = self.rows - (self.store.split if self.store.paged else 0)
-        return bool(held * self.store.struct.pitch > UNSAVED_SHARE * budget(self.settings.memory))
+    def burden(self, added: int = 0) -> float:
+        """The vectors in memory that belong on disk, with `added` more, as a share of those that the cap allows."""
+        settings, store = self.settings, self.store
+        if not settings.memory:
+            return 0
+        if not (
+            on_disk(settings, self.live + added) or (self.layout and pages_vectors(self.layout.choice.kind, settings))
+        ):
+            return 0
+        held = self.rows + added - (store.split if store.paged else 0)
+        return float(held * store.struct.pitch / (UNSAVED_SHARE * budget(settings.memory)))
 
     def changed(self, vectors: Array | None, removed: Array | None, job: Job) -> tuple[Self, Array | None]:
         """Append checked vectors and remove live rows. If rows were renumbered, also returns their old numbers.

@@ -61,6 +61,8 @@ def building_bytes(kind: str, settings: Settings, count: int) -> int:
 
 def working_bytes(kind: str, settings: Settings, count: int) -> int:
     """The disk that a build takes at its peak: the index, and a working copy of all that is not held in memory."""
-    spooled = count * row_bytes(settings.dim, settings.precision) if KINDS[kind].PAGED else 0
-    copied = count * _shared(kind, settings)
-    return int(1.02 * (file_bytes(kind, settings, count) + copied + spooled))
+    size = file_bytes(kind, settings, count) + count * _shared(kind, settings)
+    if KINDS[kind].PAGED:  # the parts' edges may outweigh the records that they are merged into
+        vectors = count * row_bytes(settings.dim, settings.precision)
+        size = vectors + max(size, 1.5 * size - 2 * vectors)
+    return int(1.02 * size)

@@ -107,6 +107,7 @@ class Structure(ABC):
     OPTIONS: ClassVar[dict[str, Option]] = {}
     MAPS_VECTORS: ClassVar[bool] = False  # whether the stored vectors stay in the file
     PAGED: ClassVar[bool] = False  # whether it is itself kept with them there, and so takes no more rows
+    HOLDS_OUT: ClassVar[bool] = True  # whether the rows that measure it may join it afterwards
     SCANS: ClassVar[bool] = False  # whether every search reads the code of every row
     GROWS: ClassVar[bool] = False  # whether it stays good, without training again, as rows like its own are added
     kernel: Kernel[int]

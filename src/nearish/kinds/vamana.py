@@ -27,6 +27,8 @@ class Vamana(Layered):
         "start": Option(0, 2**31 - 1),
     }
 
+    HOLDS_OUT = False  # those rows are chosen by their values, so graphs at two precisions would not compare
+
     @classmethod
     def _edgeless(cls, materials: Materials, space: Space, fine: bool, starts: Array) -> Self:
         """Unless the options name its start, that is the one of `starts` nearest to the mean."""
@@ -56,7 +58,7 @@ class Vamana(Layered):
         settings, levels = graph.settings, np.zeros(store.count, np.int32)
         # The order of `training` depends on the values. This one is the same at any precision, so graphs compare.
         order = materials.rng(7).permutation(store.count).astype(np.int32)
-        nodes = order[np.isin(order, materials.training) & (order != graph.start)]
+        nodes = order[(materials.distinct[order] == order) & (order != graph.start)]
         # As in the paper, a first pass of several prunes with alpha = 1.
         graph = graph._insert(store, nodes, levels, settings["alpha"] if settings["passes"] == 1 else 1.0, 1, job)
         linker, nodes = graph._linker(store, 0, settings["alpha"], job, None), np.sort(materials.training)

@@ -49,7 +49,8 @@ class Workspace(Memory):
             try:
                 yield self
             except InputError:
-                self.forget("*")
+                if self._key:  # until then, the steps may be those of a build that this call only mistyped
+                    self.forget("*")
                 raise
             else:
                 self.forget("*")
