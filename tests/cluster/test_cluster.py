@@ -238,18 +238,19 @@ def test_dot_is_routed_by_the_users_queries(nodes, tmp_path):
     vectors, queries = clustered(6000, 16) * lengths, clustered(1400, 16, world=1)
     names = np.array([f"sku-{row}" for row in range(6000)], object)
     files, path = write(tmp_path / "files", vectors, sku=names), tmp_path / "index"
-    settings = {"metric": "dot", "shards": 4, "id": "sku", "kind": "exact"}
+    settings = {"metric": "dot", "shards": 4, "id": "sku"}
 
     def check(index, queries):
         hits = index.search(queries)
         assert_recall([[int(name[4:]) for name in ids] for ids in hits.ids], distances(vectors, queries, "dot"))
         return hits.shards.mean()
 
-    with nearish.cluster.open(nearish.cluster.build(files, path, **settings), workers=1) as index:
+    with nearish.cluster.open(nearish.cluster.build(files, path, kind="exact", **settings), workers=1) as index:
         assert check(index, queries[1000:]) == 4
         assert "queries=" in index.info()["notes"][0]
-        nearish.cluster.build(files, path, queries=queries[:1000], **settings)
+        nearish.cluster.build(files, path, queries=queries[:1000], kind="diskann", memory="2GB", **settings)
         index.refresh()
+        assert index.info()["kind"] == "diskann"
         assert check(index, 30 * queries[1000:]) < 3.5
         check(index, gaussian(400, 16))
         assert index.similar("sku-3").to_arrow().column_names == ["query", "rank", "id", "distance"]
@@ -286,10 +287,14 @@ def test_a_lost_shard_or_worker_is_an_error(nodes, tmp_path):
     path = nearish.cluster.build(write(tmp_path / "files", vectors), tmp_path / "index", metric="cosine", shards=8)
     with nearish.cluster.open(path, workers=1) as index:
         assert index.search(vectors[3]).ids.tolist() == scan(vectors, vectors[3], "cosine")[0][0].tolist()
+        index._fleet._timeout = 0.01
+        index._fleet.workers[0].__ray_call__.remote(lambda worker: time.sleep(600))
+        with pytest.raises(nearish.cluster.ClusterError, match="timed out"):
+            index.search(vectors[3])
+        index._fleet._timeout = None
         ray.kill(index._fleet.workers[0], no_restart=True)
         with pytest.raises(nearish.cluster.ClusterError, match="every shard"):
-            while True:  # the kill takes a moment
-                assert len(index.search(vectors[3]).ids) == 5
+            index.search(vectors[3])
     next(path.glob("*/shard-*.nearish")).unlink()
     with pytest.raises(nearish.FileError, match="shard-"):
         nearish.cluster.open(path, workers=1)
@@ -359,3 +364,12 @@ def test_a_private_ray_listens_on_loopback_and_has_no_way_out_for_http(nodes):
 
     assert ray.get(ray.remote(proxy).remote()) == "http://"
     assert "RAY_USAGE_STATS_REPORT_URL" not in os.environ
+
+
+def test_the_shards_of_a_lost_node_move_to_the_other(shop, nodes):
+    """Last, as it leaves one node."""
+    right = shop.index.search(shop.queries[:40]).ids
+    with load(lambda: shop.index.search(shop.queries[:40]).ids) as (answers, _):
+        nodes.remove_node(*nodes.worker_nodes, allow_graceful=False)
+    assert all(np.array_equal(ids, right) for ids in answers)
+    assert {node for _, node in processes(shop.index)} == {nodes.head_node.node_id}

@@ -97,7 +97,7 @@ class Cells:
         geometry = "cosine" if metric == "dot" and lengths.max() < EQUAL_LENGTHS * lengths.min() else metric
         points = directions(sample) if geometry == "cosine" else sample
         centre = points.mean(axis=0)
-        scale = 1 / max(float(np.abs(points - centre).max()), 1e-30)
+        scale = 1 / max(float(np.abs(points - centre).max()) or 1.0, 1e-30)
         points = (points - centre) * scale
         centroids = _kmeans(points, max(1, min(cells_for(shards), len(points) // ROWS_PER_CELL)), rng)
         used, homes, sizes = np.unique(_nearest(points, centroids), return_inverse=True, return_counts=True)

@@ -40,17 +40,22 @@ class Fleet:
         self._holdings = np.array_split(np.arange(len(self._shards)), count)
         # Actors reserve no cores, so that a build, and the next generation's actors, can run beside them.
         options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", "max_restarts": -1, "max_task_retries": RETRIES}
+        options["enable_task_events"] = False  # a record of each query for Ray's dashboard would slow it
         actor = self._ray.remote(Worker).options(**options | serving.ray_options)
         self.workers = [actor.remote(root / self.manifest["generation"]) for _ in self._holdings]
         self.on_all("load", np.ones(self.manifest["dim"], np.float32), patient=True)
 
-    def _gather(self, calls: list[Any], patient: bool = False) -> list[Any]:
+    def _gather(self, calls: list[tuple[Any, ...]], patient: bool = False) -> list[Any]:
+        """The answers to calls, each a worker's method and its arguments: all of them, or an error."""
+        if not self._ray.is_initialized():  # or Ray would start a new cluster, with its own defaults
+            raise runtime.ClusterError("Ray has been shut down, and the index's actors with it; open the index again")
         with runtime.explained("Getting an answer from every shard"):
-            return list(self._ray.get(calls, timeout=None if patient else self._timeout))
+            started = [method.remote(*arguments) for method, *arguments in calls]
+            return list(self._ray.get(started, timeout=None if patient else self._timeout))
 
     def on_all(self, method: str, *arguments: Any, patient: bool = False) -> list[Any]:
         calls = [
-            getattr(worker, method).remote([self._shards[place] for place in places], *arguments)
+            (getattr(worker, method), [self._shards[place] for place in places], *arguments)
             for worker, places in zip(self.workers, self._holdings, strict=True)
         ]
         return self._gather(calls, patient)
@@ -64,7 +69,7 @@ class Fleet:
             if len(rows):
                 columns = zip(places.tolist(), wanted[rows].T, strict=True)
                 asked = {self._shards[place]: column.nonzero()[0] for place, column in columns if column.any()}
-                calls.append(worker.find.remote(request.narrowed(rows), asked))
+                calls.append((worker.find, request.narrowed(rows), asked))
         return [part for parts in self._gather(calls) for part in parts]
 
     def everywhere(self, request: Request, k: int | None) -> tuple[Merged, Array]:
@@ -74,7 +79,7 @@ class Fleet:
         if count:
             parts = self._ask(request, visits)
         else:  # one shard still checks the arguments, and gives the columns of no hits
-            (parts,) = self._gather([self.workers[0].find.remote(request, {self._shards[0]: request.numbers})])
+            (parts,) = self._gather([(self.workers[0].find, request, {self._shards[0]: request.numbers})])
         return Merged(parts, count, k), visits.sum(axis=1)
 
     def routed(self, request: Request, k: int, recall: float, excluded: Array, stored: bool) -> tuple[Merged, Array]:
