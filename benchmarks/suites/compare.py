@@ -9,7 +9,13 @@ from benchmarks.report import Report
 
 SETS = ("minilm-384",)
 NODES, QUERIES = 300_000, 1000
-HASTY = {"degree": 48, "beam": 48, "pool": 96, "passes": 1}  # as many edges as the study's graphs, built sooner
+HASTY = {
+    "degree": 48,
+    "beam": 48,
+    "pool": 96,
+    "alpha": 1.2,
+    "passes": 1,
+}  # as many edges as the study's graphs, built sooner
 
 
 def run(arena: Arena, report: Report) -> None:

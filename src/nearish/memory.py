@@ -53,6 +53,13 @@ def release(array: Array) -> None:
         whole.base.obj.madvise(mmap.MADV_DONTNEED)
 
 
+def distinct_rows(rows: Array) -> Array:
+    """The distinct values other than −1, ascending. On short arrays this is several times quicker than `np.unique`."""
+    ordered = np.concatenate((np.array([-1], rows.dtype), rows), axis=None)
+    ordered.sort()
+    return ordered[1:].compress(ordered[1:] != ordered[:-1])
+
+
 def aligned(values: Array, dtype: DTypeLike | None = None) -> Array:
     """A copy of `values` in a buffer from `allocate`."""
     copy = allocate(values.shape, dtype or values.dtype)

@@ -9,14 +9,13 @@ import numpy as np
 from nearish.catalog import Catalog
 from nearish.engine import Selection, Snapshot
 from nearish.errors import DamagedFileError, UnknownIdError
-from nearish.memory import Array
+from nearish.memory import Array, distinct_rows
 from nearish.storage.sections import Arrays, Meta
 
 CACHE_BYTES = 64 << 20  # for the selections of recent filters
 CACHE_SHARE = 16  # and at most this fraction of a memory cap
 
 NO_ROWS = np.empty(0, np.int64)
-_UNKNOWN = np.array([-1])
 
 
 class State:
@@ -37,9 +36,7 @@ class State:
 
     def known_rows(self, ids: Any) -> Array:
         """The ascending, distinct rows of those ids that the index holds."""
-        rows: Array = np.concatenate((_UNKNOWN, self.catalog.rows_of(ids)))
-        rows.sort()
-        return rows[1:].compress(rows[1:] != rows[:-1])  # drops repeats and the unknown alike, faster than np.unique
+        return distinct_rows(self.catalog.rows_of(ids))
 
     def matching(self, where: Any = None, among: Any = None) -> Array:
         """The ascending live rows that pass both filters."""

@@ -7,15 +7,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelled out, so that none reaches the terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+from nearish.terminal import grid
+from nearish.terminal import printable as printable
 
 
 def say(text: str = "") -> None:
@@ -59,15 +52,4 @@ def result(as_json: bool, facts: dict[str, Any], sentence: str) -> None:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], right: Iterable[int] = ()) -> None:
-    """Prints a table whose `right` columns are aligned as numbers. Empty headings print no header."""
-    headed = any(headings)
-    grid = Table(box=box.SIMPLE_HEAD if headed else None, show_header=headed, show_edge=False, padding=(0, 0, 0, 1))
-    numeric = set(right)
-    for column, heading in enumerate(headings):
-        grid.add_column(Text(printable(heading)), justify="right" if column in numeric else "left", overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 1000)  # a pipe gets one line a row
-    with console.capture() as drawn:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()), flush=True)
+    print(grid(headings, rows, right), flush=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearish.memory import Array
+from nearish.memory import Array, distinct_rows
 
 PAGE = 8192
 
@@ -21,20 +21,12 @@ class Read(NamedTuple):
     pages: Array
 
 
-def distinct(values: Array) -> Array:
-    """`np.unique`, several times quicker on short arrays."""
-    ordered = np.sort(values, axis=None)
-    first = np.ones(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=first[1:])
-    return ordered[first]
-
-
 def picked(table: str, rows: Array, row_bytes: int) -> Read:
     """A read of these rows."""
     if row_bytes <= PAGE:
-        return Read(table, len(rows) * row_bytes, distinct(rows // (PAGE // row_bytes)))
+        return Read(table, len(rows) * row_bytes, distinct_rows(rows // (PAGE // row_bytes)))
     span = -(-row_bytes // PAGE)
-    return Read(table, len(rows) * row_bytes, distinct(rows[:, None] * np.int64(span) + np.arange(span)))
+    return Read(table, len(rows) * row_bytes, distinct_rows(rows[:, None] * np.int64(span) + np.arange(span)))
 
 
 def scanned(table: str, count: int, row_bytes: int) -> Read:

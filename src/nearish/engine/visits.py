@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearish.codecs.store import Store
-from nearish.engine.pages import Read, distinct, picked, scanned
+from nearish.engine.pages import Read, picked, scanned
 from nearish.engine.plans import Plan
 from nearish.engine.topology import Walked, adjacency
 from nearish.kernels.lists import Lists
@@ -21,7 +21,7 @@ from nearish.kinds.layered import Layered
 from nearish.kinds.lists import runs
 from nearish.kinds.lsh import HashTables
 from nearish.kinds.signatures import SignatureScan
-from nearish.memory import Array
+from nearish.memory import Array, distinct_rows
 from nearish.simd.pointers import Struct
 
 NOTHING = np.empty(0, np.int32)
@@ -62,7 +62,7 @@ def _slot_bytes(lists: Lists) -> int:
 def _walk(structure: Walked, left: Remains, entries: Array) -> Visit:
     path = left.trail.copy()
     targets = adjacency(structure)(path)
-    met = distinct(np.concatenate((entries, targets.ravel())))
+    met = distinct_rows(np.concatenate((entries, targets.ravel())))
     met = met[met.searchsorted(0) : met.searchsorted(structure.count)]
     missing = int(np.count_nonzero(targets.max(axis=1) < 0))
     return Visit("walk", len(met), [], path=path, entries=entries.copy(), met=met, missing=missing)
@@ -97,7 +97,7 @@ def _(structure: Layered, left: Remains) -> Visit:
     walk.evaluated = left.work  # which counts the upper layers too
     walk.reads = [picked("edges", walk.path, 4 * structure.layers[0].targets.shape[1])]
     if structure.settings["exact"]:
-        walk.reads += [_vectors(left, distinct(np.concatenate((walk.met, left.scored))))]
+        walk.reads += [_vectors(left, distinct_rows(np.concatenate((walk.met, left.scored))))]
     else:
         walk.reads += [picked("codes", walk.met, structure.codes.shape[1]), _vectors(left)]
     return walk

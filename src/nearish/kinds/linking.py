@@ -20,7 +20,7 @@ from nearish.kernels.nodes import Twins
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
 from nearish.kinds.base import State, require, within
-from nearish.memory import Array
+from nearish.memory import Array, distinct_rows
 
 Explore = Callable[[Scratch, Array, Array], object]
 """Fills a row of candidates for each of some nodes."""
@@ -41,12 +41,6 @@ def pruner(store: Store, space: Space, codes: Codes, *, exact: bool, pool: int, 
         loosest=loosest,
         anchor_bytes=links.anchor_bytes(codes.size or 0, space.width),
     )
-
-
-def _distinct(targets: Array) -> Array:
-    ordered = np.sort(np.append(targets, np.int32(-1)))
-    distinct: Array = ordered[1:][ordered[1:] != ordered[:-1]]
-    return distinct
 
 
 def check_targets(targets: Array, count: int) -> None:
@@ -176,7 +170,7 @@ class Linker:
         degree, edges = chosen.shape[1], self._edges()
         slots = np.zeros(self.capacity + 1, np.int32)
         if self._few(nodes):
-            hosts = _distinct(chosen[:, :ranks])
+            hosts = distinct_rows(chosen[:, :ranks])
         else:
             slots[chosen[:, :ranks]] = 1
             hosts = np.flatnonzero(slots[:-1]).astype(np.int32)
@@ -199,7 +193,7 @@ class Linker:
     def _entries(self, nodes: Array, chosen: Array) -> Array:
         """The edges into each row, or for few nodes those from nearby. Empty slots count as the last and most."""
         entries = np.zeros(self.capacity + 1, np.int32)
-        nearby = _distinct(chosen[:, :8]) if self._few(nodes) else slice(None)
+        nearby = distinct_rows(chosen[:, :8]) if self._few(nodes) else slice(None)
         np.add.at(entries, self.targets[nearby], np.int32(1))
         entries[-1] = 1 << 30
         return entries

@@ -33,7 +33,7 @@ class Vamana(Layered):
     def _edgeless(cls, materials: Materials, space: Space, fine: bool, starts: Array) -> Self:
         """Unless the options name its start, that is the one of `starts` nearest to the mean."""
         store = materials.store
-        defaults = {"degree": 32, "beam": 100, "alpha": 1.2, "pool": 192, "passes": 2}
+        defaults = {"degree": 32, "beam": 100, "alpha": 1.05, "pool": 192, "passes": 2}
         settings = {**defaults, **materials.options, "exact": True, "fine": fine}
         start = settings.pop("start") if "start" in settings else _medoid(store, space, starts)
         if start >= store.count:

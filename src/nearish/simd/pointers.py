@@ -50,7 +50,7 @@ U8 = Annotated[Ptr[int], np.uint8]
 class PointerType(types.CPointer):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
         super().__init__(dtype)
-        self.name = f"Ptr[{dtype}]"
+        self.name, self.element = f"Ptr[{dtype}]", np.dtype(str(dtype))
 
 
 class StructType(types.Type):  # type: ignore[misc]
@@ -78,10 +78,18 @@ def numba_type(annotation: Any) -> Any:
 
 def checked(array: Any, pointer: PointerType) -> Any:
     """`array`, if a kernel may take it as `pointer`. Any array may be taken as bytes."""
-    fits = array is None or (array.flags.c_contiguous and pointer.dtype in (types.uint8, from_dtype(array.dtype)))
+    fits = array is None or (array.flags.c_contiguous and pointer.element in (array.dtype, np.uint8))
     if not fits:
         raise TypeError(f"{pointer} needs a contiguous array of that type, not {array.dtype} by {array.strides}")
     return array
+
+
+def _writer(kind: Any) -> Callable[[Any], bytes]:
+    """From a value to the bytes of a field of this type."""
+    pack = struct.Struct("f4x" if kind == types.float32 else "q").pack
+    if isinstance(kind, PointerType):
+        return lambda array: pack(checked(array, kind).ctypes.data)
+    return (lambda inner: pack(inner.address)) if isinstance(kind, StructType) else pack
 
 
 class Struct:
@@ -94,6 +102,7 @@ class Struct:
     fields: ClassVar[dict[str, Any]] = {}
     mutable: ClassVar[bool] = False
     numba_type: ClassVar[StructType]
+    _writers: ClassVar[dict[str, tuple[int, Callable[[Any], bytes]]]]
 
     if TYPE_CHECKING:
 
@@ -102,20 +111,18 @@ class Struct:
     def __init_subclass__(cls, mutable: bool = False) -> None:
         cls.fields = cls.fields | {name: numba_type(kind) for name, kind in cls.__annotations__.items()}
         cls.mutable, cls.numba_type = mutable, StructType(cls)
+        cls._writers = {name: (FIELD * at, _writer(kind)) for at, (name, kind) in enumerate(cls.fields.items())}
 
     def __init__(self, **values: Any) -> None:
         self.__dict__.update(dict.fromkeys(self.fields), **values)
         self._values = values
         self._memory = np.zeros(FIELD * len(self.fields), np.uint8)
         self.address: int = self._memory.ctypes.data
-        for at, (name, kind) in enumerate(self.fields.items()):
-            value = values.get(name)
+        memory = self._memory.data
+        for name, value in values.items():
             if value is not None:
-                if isinstance(kind, PointerType):
-                    value = checked(value, kind).ctypes.data
-                elif isinstance(kind, StructType):
-                    value = value.address
-                struct.pack_into("f" if kind == types.float32 else "q", self._memory.data, FIELD * at, value)
+                at, write = self._writers[name]
+                memory[at : at + FIELD] = write(value)
 
     def replace(self, **changes: Any) -> Self:
         return type(self)(**(self._values | changes))

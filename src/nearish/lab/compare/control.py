@@ -34,11 +34,7 @@ def control_side(pair: Pair, control: Any) -> int | None:
 
 
 def stand_in_queries(vectors: Array) -> Array:
-    """Sample queries for a build that is only walked at a set effort.
-
-    Without any, a build holds some rows out to measure its recall with, and links them last. It picks them by their
-    stored values, so two precisions would differ by more than rounding.
-    """
+    """Sample queries for a build that is only walked at a set effort. So few take next to no time to measure."""
     return np.array(vectors[:: max(1, len(vectors) // ENOUGH)], np.float32)
 
 
