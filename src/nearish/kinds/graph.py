@@ -25,9 +25,12 @@ from nearish.kernels.walk import explore_graph, search_graph
 from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps, within
 from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
 from nearish.kinds.linking import Linker, TwinTable, arrivals, batches, check_targets, pruner
+from nearish.kinds.partition import Partition
 from nearish.memory import Array, allocate, round_up, with_room
 
 ROOTS = 512
+CACHED = 16 << 20  # bytes of records that stay in cache in whatever order they are met
+REGION, MOST_REGIONS = 200, 2048  # nodes that are linked one after another because they are near each other
 POOL = 160  # the nearest candidates that a node's edges are chosen from
 
 
@@ -46,6 +49,13 @@ ADDING = Pass(0.5, 96, 0.22)  # each reverse edge costs a prune, and few rows ad
 def refining(hardness: float, count: int) -> Pass:
     """The last pass must find each node's true neighbours, and that takes longer the harder and larger the data."""
     return Pass(0.5, int(np.clip(hardness**2 / 2 * (count / 50_000) ** (1 / 6), 96, 288)), 1)
+
+
+def _regions(points: Array, nodes: Array, job: Job) -> Array:
+    """For each point, which of some of the nodes is nearest."""
+    centres = points[nodes[: min(MOST_REGIONS, len(nodes) // REGION + 1)]]
+    partition = Partition(centres, np.zeros(len(centres), np.float32), points.shape[1])
+    return partition.nearest(len(points), lambda start, stop: points[start:stop], job).astype(np.int16)
 
 
 @dataclass(frozen=True)
@@ -117,13 +127,16 @@ class Graph(Structure):
         job.run(lambda a, b: graph._project(store, a, b, cache), store.count, "Projecting", 256)
 
         done, quiet = 1, Job(job.threads)
+        regions = _regions(cache, nodes, quiet) if cache is not None and graph.records.nbytes > CACHED else None
         for batch in batches(nodes[1:], 1, 1.0):
             graph = graph._rooted_at(store, nodes[: min(done, ROOTS)])
-            linker = graph._linker(store, job if len(batch) > 20_000 else quiet, cache)
-            graph._link(store, linker, np.sort(batch), SKETCHING, f"Linking nodes {done:,} to {done + len(batch):,}")
+            linker = replace(graph._linker(store, job if len(batch) > 20_000 else quiet, cache), regions=regions)
+            stage = f"Linking nodes {done:,} to {done + len(batch):,}"
+            graph._link(store, linker, linker.in_order(np.sort(batch)), SKETCHING, stage)
             done += len(batch)
-        graph, nodes = graph._rooted_at(store, nodes[:ROOTS]), np.sort(nodes)
-        linker = graph._linker(store, job, cache)
+        graph = graph._rooted_at(store, nodes[:ROOTS])
+        linker = replace(graph._linker(store, job, cache), regions=regions)
+        nodes = linker.in_order(np.sort(nodes))
         linker.adopt(nodes, graph._link(store, linker, nodes, last, "Refining edges"))
         return graph
 

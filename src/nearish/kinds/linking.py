@@ -123,6 +123,11 @@ class Linker:
     capacity: int
     job: Job
     undo: ExitStack | None = None  # for a graph that is being searched
+    regions: Array | None = None  # a number for each row, which nearby rows tend to share
+
+    def in_order(self, nodes: Array) -> Array:
+        """Region by region, so that the work on one node finds in cache much of what the last one read."""
+        return nodes if self.regions is None else nodes[np.argsort(self.regions[nodes], kind="stable")]
 
     def _edges(self) -> Edges:
         first = self.targets[0] if len(self.targets) else None
@@ -173,7 +178,7 @@ class Linker:
             hosts = distinct_rows(chosen[:, :ranks])
         else:
             slots[chosen[:, :ranks]] = 1
-            hosts = np.flatnonzero(slots[:-1]).astype(np.int32)
+            hosts = self.in_order(np.flatnonzero(slots[:-1]).astype(np.int32))
         slots[hosts] = np.arange(1, len(hosts) + 1)
         width = min(2 * degree, len(nodes)) + 1
         offers = np.full((len(hosts), width), -1, np.int32)

@@ -55,7 +55,7 @@ class Partition:
         count = min(count, len(rows))
         centroids, no_lifts, rng = points[:count].copy(), np.zeros(count, np.float32), materials.rng(1)
         for iteration in range(ITERATIONS):
-            homes = cls(centroids, no_lifts, store.dim)._nearest(len(rows), lambda a, b: points[a:b], Job(job.threads))
+            homes = cls(centroids, no_lifts, store.dim).nearest(len(rows), lambda a, b: points[a:b], Job(job.threads))
             sizes = np.bincount(homes, minlength=count)
             centroids = (_sums(homes, points, count) / np.maximum(sizes, 1)[:, None]).astype(np.float32)
             # A centroid that has next to no rows starts again at a random one, so most often in a crowded list.
@@ -98,7 +98,8 @@ class Partition:
     def _by_cost(self) -> Lists:
         return self._tiles(_squares(self.centroids) + self.lifts)
 
-    def _nearest(self, count: int, points: Callable[[int, int], Array], job: Job) -> Array:
+    def nearest(self, count: int, points: Callable[[int, int], Array], job: Job) -> Array:
+        """The nearest centroid of each of `count` points, which are asked for by their span."""
         homes, width = np.zeros(count, np.int32), self.centroids.shape[1]
         stride, centroids = query_bytes(width, 1, 0, width), self._by_distance
 
@@ -114,7 +115,7 @@ class Partition:
 
     def homes(self, store: Store, space: Space, rows: Array, job: Job) -> Array:
         """The list that each row belongs in."""
-        return self._nearest(len(rows), lambda start, stop: place(store, space, rows[start:stop])[0], job)
+        return self.nearest(len(rows), lambda start, stop: place(store, space, rows[start:stop])[0], job)
 
     def over(self, shelves: Shelves) -> inverted.Inverted:
         return inverted.Inverted(lists=shelves.struct, centroids=self._by_cost)
