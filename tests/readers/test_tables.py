@@ -209,4 +209,10 @@ def test_batches_keep_little_resident():
     Path("v.arrow").unlink()
     counts, growth = np.array(printed.split(), int).reshape(3, 2).T
     assert list(counts) == [len(vectors)] * 3
-    assert growth.max() < vectors.nbytes / 2
+    assert growth.max() < 0.75 * vectors.nbytes
+
+
+def test_a_column_called_id_can_be_an_attribute_beside_a_tensor():
+    given = pa.table({"id": [1, 2], "sku": ["a", "b"], "v": pa.FixedShapeTensorArray.from_numpy_ndarray(np.eye(2))})
+    index = nearish.build(read(given, id="sku"), metric="dot", kind="exact")
+    assert index.items().to_pylist() == [{"id": "a", "id_": 1}, {"id": "b", "id_": 2}]

@@ -40,6 +40,7 @@ from nearish.edge_tables import ROLES
 from nearish.memory import Array
 from nearish.progress import bars
 from nearish.readers import FORMATS
+from nearish.readers.request import RENAMED_ID
 
 
 def _kind_options(given: list[str]) -> dict[str, Any]:
@@ -134,6 +135,8 @@ def build(
         raise typer.BadParameter("that is the name of a vector file; end it in .nearish", param_hint="--output")
     if key and columns is not None and not attributes:
         columns += f",{key}"
+    if key == "id" and not attributes:
+        key = RENAMED_ID if no_id or id not in (None, "id") else None
     began = time.perf_counter()
     source = source_of(vectors, vector, id, no_id, columns, skip_null, encoding, names_in(text))
     settings: dict[str, Any] = {

@@ -14,6 +14,8 @@ from nearish.memory import Array
 from nearish.readers.request import Request, id_name, listing, named, reading
 from nearish.readers.source import MOST_COMPRESSION, Batch, Stream, batch_rows, labelled, matrix_shape, stacked
 
+READ_BYTES = 1 << 20  # an archive copies what it reads, which is cheap while that is in cache
+
 
 class Stored(Protocol):
     """An array in a file."""
@@ -80,7 +82,8 @@ class Region:
                 yield self._fill(np.empty(min(step, size - start), self.dtype), file)
 
     def _fill(self, values: Array, file: Any) -> Array:
-        if file.readinto(values.view(np.uint8)) != values.nbytes:
+        raw = values.view(np.uint8)
+        if sum(file.readinto(raw[at : at + READ_BYTES]) for at in range(0, len(raw), READ_BYTES)) != len(raw):
             raise FileError(f"{self.path} is cut short, or changed while it was read")
         return values
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from nearish.errors import InputError
 from nearish.readers.request import Request, reading
-from nearish.readers.sheets import PIECE_BYTES, Piece, Sheet
+from nearish.readers.sheets import PIECE_BYTES, Piece, Sheet, no_rows
 
 MOST_ROWS = 1 << 15
 FEWEST_ROWS = 256  # in a piece, since a column's dictionary counts in the size of every slice
@@ -28,7 +28,7 @@ class Batched(Sheet):
         return f"{self.name}, row {start + row}"
 
     def sample(self) -> Piece:
-        first = next(self.pieces(None), None) or Piece(self.schema.empty_table(), partial(self._place, 0))
+        first = next(self.pieces(None), None) or Piece(no_rows(self.schema), partial(self._place, 0))
         return first.head()
 
     def pieces(self, names: Collection[str] | None, numbers: Collection[str] = ()) -> Iterator[Piece]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearish.errors import InputError
-from nearish.readers.sheets import Piece
+from nearish.readers.sheets import Piece, no_rows
 
 # A column of text whose type is still to be found says so in its field's metadata.
 WRITTEN = b"nearish.written"
@@ -129,4 +129,4 @@ class Types:
         return pa.table(columns)
 
     def joined(self, tables: Iterable[pa.Table]) -> pa.Table:
-        return pa.concat_tables([pa.schema(self.found).empty_table(), *map(self.apply, tables)])
+        return pa.concat_tables([no_rows(pa.schema(self.found)), *map(self.apply, tables)])

@@ -57,6 +57,7 @@ def blocks(
     with reading(path, pa.ArrowException, UnicodeError, LookupError):
         with pa.input_stream(path) as start:
             encoding = codecs.lookup(encoding or json.detect_encoding(start.read(4))).name
+        "".encode(encoding)  # refuses a codec that is not for text
         with pa.input_stream(path) as file:
             stream = file if encoding.startswith("utf-8") else pa.transcoding_input_stream(file, encoding, "utf-8")
             line, data = 1, stream.read(max(size, SAMPLE_BYTES)).removeprefix(codecs.BOM_UTF8)

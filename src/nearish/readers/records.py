@@ -13,8 +13,8 @@ from nearish.memory import Array
 from nearish.readers import cells
 from nearish.readers.column_types import Types
 from nearish.readers.layout import layout_of
-from nearish.readers.request import Request
-from nearish.readers.sheets import Piece, Sheet, in_threads, is_text
+from nearish.readers.request import RENAMED_ID, Request
+from nearish.readers.sheets import Piece, Sheet, in_threads, is_text, no_rows
 from nearish.readers.source import BATCH_BYTES, MOST_COMPRESSION, Batch, Stream, checked_dim, stacked
 
 MOST_GUESSED = 2 << 30  # bytes set aside for files that give no count
@@ -108,7 +108,7 @@ class RecordSource(Stream):
         types = Types(self._request.text, self._layout.id)
         for sheet in self._sheets:
             if sheet.schema is not None:
-                types.see(self._labels(Piece.at(sheet.schema.empty_table(), sheet.name)))
+                types.see(self._labels(Piece.at(no_rows(sheet.schema), sheet.name)))
         for piece in labels:
             types.see(piece)
         for name in self._layout.columns or ():
@@ -129,8 +129,9 @@ class RecordSource(Stream):
             held.append(rows)
             size += rows.vectors.nbytes + rows.labels.table.nbytes
             if size >= BATCH_BYTES:
-                yield self._merged(held, self._types)
-                held, size = [], 0
+                batch, held, size = self._merged(held, self._types), [], 0
+                yield batch
+                del batch  # before the next one is made
         if any(len(rows.vectors) for rows in held):
             yield self._merged(held, self._types)
 
@@ -161,6 +162,7 @@ class RecordSource(Stream):
         if name is not None:
             ids = _as_ids(labels[name], name) if len(vectors) else np.empty(0, np.int64)
             labels = labels.drop_columns([name] if name in labels.column_names else [])
+        labels = labels.rename_columns([RENAMED_ID if each == "id" else each for each in labels.column_names])
         return Batch(vectors, ids, labels if labels.num_columns else None)
 
 

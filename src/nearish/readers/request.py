@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from nearish.errors import FileError, InputError, NearishError
 
 Column = str | int  # a name, or a position from 0
+RENAMED_ID = "id_"  # a column called id that is not the ids, since an index keeps that name for them
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,10 @@ def in_threads(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterato
             yield pending.popleft().result()
 
 
+def no_rows(schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches([], schema)  # `empty_table` fails on a tensor column
+
+
 def check_names(names: list[str], where: str) -> None:
     if len(names) > MAX_COLUMNS:
         raise InputError(f"{where} has {len(names):,} columns; the limit is {MAX_COLUMNS:,}")
