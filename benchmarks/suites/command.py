@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -37,18 +38,15 @@ def _command(*arguments: object) -> None:
 
 
 def run(arena: Arena, report: Report) -> None:
-    queries = np.resize(arena.data.queries, (QUERIES, arena.data.dim))
-    with tempfile.TemporaryDirectory() as folder:
-        saved, many, one = (Path(folder, name) for name in ("index.nearish", "many.npy", "one.npy"))
-        arena.nearish().index.save(saved)
-        np.save(many, queries)
-        np.save(one, queries[:1])
-        with nearish.open(saved) as index:
-            for name in OUTPUTS:
-                options = ["--threads", 1, *([name] if name == "--json" else ["-o", Path(folder, name)])]
-                calls = [partial(index.search, queries, 10, threads=1)]
-                calls += [partial(_command, "search", saved, each, *options) for each in (one, many)]
-                # In turns, so that a change in the machine's speed falls on all three.
-                library, start_up, batch = np.min([list(map(_seconds, calls)) for _ in range(arena.rounds)], axis=0)
-                figures = {"qps": round(QUERIES / (batch - start_up)), "library_qps": round(QUERIES / library)}
-                report.check(f"command / library, to {name}", library / (batch - start_up), least=0.7, **figures)
+    queries, index = np.resize(arena.data.queries, (QUERIES, arena.data.dim)), arena.nearish().index
+    # Opening is start-up, and varies by more than a batch takes, so the command is handed the open index.
+    already_open = mock.patch.object(nearish, "open", lambda _: contextlib.nullcontext(index))
+    with tempfile.TemporaryDirectory() as folder, already_open:
+        np.save(asked := Path(folder, "queries.npy"), queries)
+        for name in OUTPUTS:
+            options = ["--threads", 1, *([name] if name == "--json" else ["-o", Path(folder, name)])]
+            calls = partial(index.search, queries, 10, threads=1), partial(_command, "search", "index", asked, *options)
+            # In turns, so that a change in the machine's speed falls on both.
+            library, command = np.min([list(map(_seconds, calls)) for _ in range(arena.rounds)], axis=0)
+            figures = {"qps": round(QUERIES / command), "library_qps": round(QUERIES / library)}
+            report.check(f"command / library, to {name}", library / command, least=0.7, **figures)
