@@ -10,7 +10,7 @@ from benchmarks.arena import Arena
 from benchmarks.race import race
 from benchmarks.report import Report
 from benchmarks.sets import K
-from nearish.lab.timing import by_effort, by_recall
+from nearish.lab.timing import by_either
 
 SETS = ("minilm-384", "sift-128")
 RECALL = 0.95
@@ -42,8 +42,7 @@ def run(arena: Arena, report: Report) -> None:
         if not (kinds := arena.kinds(all_kinds)):
             continue
         names = arena.peers(all_names)
-        # FAISS ranks by agreement, as lsh does when asked for a recall; its effort is a fixed threshold.
-        searchers = {kind: (by_recall if kind == "lsh" else by_effort)(arena.nearish(kind).index, K) for kind in kinds}
+        searchers = {kind: by_either(arena.nearish(kind).index, K) for kind in kinds}
         searchers |= {name: arena.searcher(name) for name in names}
         speeds = race(searchers, arena.data.truth(), [RECALL], arena.rounds, field=names)
         for name in names:

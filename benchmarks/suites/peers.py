@@ -7,7 +7,7 @@ from benchmarks.makers import MAKERS
 from benchmarks.race import race
 from benchmarks.report import Report
 from benchmarks.sets import K
-from nearish.lab.timing import MODES, by_effort, by_recall
+from nearish.lab.timing import MODES, by_either, by_recall
 
 SETS = tuple(MAKERS)
 # LoRANN takes minutes to compile, so it runs only when it is named and installed (`uv run --with lorann`).
@@ -25,8 +25,8 @@ def run(arena: Arena, report: Report) -> None:
     ours, names = arena.nearish(), rivals(arena)
     extras = {name: build(name, partial(extra, arena.data)) for name, extra in arena.extras.items()}
     extras = {name: built for name, built in extras.items() if built.index is not None}
-    # By effort, nearish is interpolated to the exact recall as the peers are; by recall, it is what a user gets.
-    own = {"nearish effort=": by_effort(ours.index, K), "nearish recall=": by_recall(ours.index, K)}
+    # The first is interpolated to the exact recall as the peers are. The second is what a user gets.
+    own = {"nearish": by_either(ours.index, K), "nearish recall=": by_recall(ours.index, K)}
     searchers = own | {name: built.index for name, built in extras.items()}
     searchers |= {name: arena.searcher(name) for name in names}
     speeds = race(searchers, arena.data.truth(), (0.95, 0.99), arena.rounds, field=names)

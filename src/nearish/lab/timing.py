@@ -39,6 +39,16 @@ def by_effort(index: Index, k: int) -> Searcher:
     return Searcher([index.info()["efforts"] or [None]], search, search)
 
 
+def by_either(index: Index, k: int) -> Searcher:
+    """Sweeps `recall` as a knob beside `effort`. Lists and signatures adapt to each query only by `recall`."""
+
+    def search(queries: Array, setting: tuple[Any, Any]) -> Any:
+        return index.search(queries, k, effort=setting[0], recall=setting[1], threads=1).ids
+
+    recalls = [(None, round(1 - 0.4 * 0.8**step, 4)) for step in range(28)]
+    return Searcher([[(effort, None) for effort in index.info()["efforts"] or [None]], recalls], search, search)
+
+
 def by_recall(index: Index, k: int, where: Any = None) -> Searcher:
     def search(queries: Array, recall: float) -> Any:
         return index.search(queries, k, recall=recall, where=where, threads=1).ids
