@@ -1,6 +1,9 @@
 """Speed at recall 0.95 and 0.99, and build time, against the best other library."""
 
 from functools import partial
+from timeit import repeat
+
+import numpy as np
 
 from benchmarks.arena import Arena, build
 from benchmarks.makers import MAKERS
@@ -36,10 +39,16 @@ def run(arena: Arena, report: Report) -> None:
         report.speeds(name, speeds[name], **ours.figures, kind=info["kind"], options=info["options"])
     for name, built in (extras | {name: arena.peer(name) for name in names}).items():
         report.speeds(name, speeds[name], **built.figures)
-    for name in own:
-        report.ratios(speeds, name, names, dict.fromkeys(MODES, 1))
+    report.ratios(speeds, "nearish", names, dict.fromkeys(MODES, 2))
+    report.ratios(speeds, "nearish recall=", names, dict.fromkeys(MODES, 1))
+    queries = np.tile(arena.data.queries, (4, 1))
+    one, two = (min(repeat(partial(ours.index.search, queries, threads=n), number=1, repeat=3)) for n in (1, 2))
+    report.check("two threads over one", one / two, least=1.8)
     for name in extras:
-        report.ratios(speeds, "nearish effort=", [name], dict.fromkeys(MODES, 0.9))
+        report.ratios(speeds, "nearish", [name], dict.fromkeys(MODES, 0.9))
     if "symqg-32" in names and arena.data.metric != "dot":
         theirs = arena.peer("symqg-32")
-        report.check("build time, nearish / symqg-32", ours.seconds / theirs.seconds, most=1, cached=theirs.cached)
+        report.check("build speed, nearish / symqg-32", theirs.seconds / ours.seconds, least=2, cached=theirs.cached)
+        if arena.cache_folder:  # it keeps in memory what it saves
+            size = (arena.cache_folder / arena.data.name / "symqg-32" / "index").stat().st_size
+            report.check("memory, nearish / symqg-32", info["memory_bytes"] / size, most=1)

@@ -1,14 +1,12 @@
 """The `nearish` command. Its status is 0 on success, 1 on failure and 2 on wrong usage."""
 
-import importlib
 import io
-import pkgutil
 import sys
 from collections.abc import Sequence
 
 import typer
 
-from nearish.cli import bench, change, demo, examine, output, search
+from nearish.cli import bench, change, compare, demo, examine, explain, output, plan, search, serve
 from nearish.errors import NearishError
 
 app = typer.Typer(
@@ -18,18 +16,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(demo.demo)
-app.command()(change.build)
-app.command()(search.search)
-app.command()(change.add)
-app.command()(change.remove)
-app.command()(examine.info)
-app.command()(examine.verify)
-app.command()(bench.bench)
-app.command()(examine.warmup)
-for _module in pkgutil.iter_modules(__path__):
-    for _command in getattr(importlib.import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
-        app.command()(_command)
+for _command in (
+    *(demo.demo, change.build, search.search, change.add, change.remove, examine.info, examine.verify),
+    *(explain.explain, explain.edges, compare.compare, bench.bench, plan.plan, serve.serve, examine.warmup),
+):
+    app.command()(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,7 +1,5 @@
 """`nearish build`, `add` and `remove`."""
 
-import inspect
-import json
 import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -28,6 +26,7 @@ from nearish.cli.options import (
     VectorFile,
     Where,
     check_output,
+    kind_options,
     known_kinds,
     metric_of,
     names_in,
@@ -41,19 +40,6 @@ from nearish.memory import Array
 from nearish.progress import bars
 from nearish.readers import FORMATS
 from nearish.readers.request import RENAMED_ID
-
-
-def _kind_options(given: list[str]) -> dict[str, Any]:
-    options = {}
-    for text in given:
-        name, _, value = text.partition("=")
-        if not (name and value) or name in inspect.signature(nearish.build).parameters:
-            raise typer.BadParameter(f"{text!r} is not a kind's option, such as degree=48", param_hint="--option")
-        try:
-            options[name] = json.loads(value)
-        except ValueError:
-            options[name] = value
-    return options
 
 
 def _about_edges(*names: str, metavar: str, help: str) -> Any:
@@ -123,7 +109,7 @@ def build(
 ) -> None:
     """Build an index from a file or folder of vectors."""
     known_kinds([kind], "--kind")
-    options, roles = _kind_options(option or []), _edge_columns(edge_columns or [])
+    options, roles = kind_options(option or []), _edge_columns(edge_columns or [])
     if edges and (kind not in ("auto", "vamana") or memory or options):
         raise typer.BadParameter(
             "it makes a vamana index: leave out --kind, --memory and --option", param_hint="--edges"

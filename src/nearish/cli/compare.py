@@ -8,7 +8,6 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.change import _kind_options
 from nearish.cli.options import (
     AsJson,
     Columns,
@@ -20,6 +19,7 @@ from nearish.cli.options import (
     Threads,
     VectorColumn,
     check_output,
+    kind_options,
     source_of,
 )
 from nearish.cli.search import read_queries
@@ -84,7 +84,7 @@ def compare(
     """Compare two indexes, or two precisions of one file of vectors, and say why one is slower."""
     from nearish.lab.compare.precisions import at_precisions
 
-    options = _kind_options(option or [])
+    options = kind_options(option or [])
     if (second is None) == (precision is None):
         raise typer.BadParameter("give two index files, or a file of vectors and --precision float32 float16")
     if second and (metric or id or no_id or columns or skip_null or option or seed):
@@ -139,6 +139,3 @@ def _sample(text: str, index: nearish.Index) -> Any:
     if "," not in text and Path(text).exists():
         return read_ids(Path(text), index)
     return typed_ids(text.removesuffix(",").split(","), index)
-
-
-COMMANDS = [compare]

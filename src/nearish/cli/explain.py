@@ -19,7 +19,7 @@ from nearish.cli.options import (
     check_output,
     parsed_filter,
 )
-from nearish.cli.search import _print_json, read_queries
+from nearish.cli.search import print_json, read_queries
 from nearish.cli.sidefiles import typed_ids
 from nearish.errors import InputError
 from nearish.memory import Array
@@ -120,13 +120,10 @@ def edges(
         sentence = f"Wrote {output.counted(len(table), 'edge')} to {edge_file}."
         output.result(as_json, {"path": edge_file, "edges": len(table)}, sentence)
     elif as_json:
-        _print_json(table)
+        print_json(table)
     else:
         records = (edge.values() for edge in table.slice(0, SHOWN_EDGES).to_pylist())
         rows = ([str(source), str(target), str(rank), f"{apart:.4g}"] for source, target, rank, apart in records)
         output.table(table.column_names, rows, [2, 3])
         if len(table) > SHOWN_EDGES:
             output.note(f"These are the first {SHOWN_EDGES} of {len(table):,} edges; -o FILE or --json gives them all.")
-
-
-COMMANDS = [explain, edges]

@@ -1,5 +1,6 @@
 """Arguments that several commands share, and the checks that need no data."""
 
+import inspect
 import json
 from collections.abc import Collection
 from pathlib import Path
@@ -84,6 +85,19 @@ def known_kinds(given: list[str] | None, option: str = "--kinds") -> list[str]:
         if kind not in known:
             raise typer.BadParameter(f"{kind!r} is not one of {', '.join(known)}", param_hint=option)
     return kinds
+
+
+def kind_options(given: list[str]) -> dict[str, Any]:
+    options = {}
+    for text in given:
+        name, _, value = text.partition("=")
+        if not (name and value) or name in inspect.signature(nearish.build).parameters:
+            raise typer.BadParameter(f"{text!r} is not a kind's option, such as degree=48", param_hint="--option")
+        try:
+            options[name] = json.loads(value)
+        except ValueError:
+            options[name] = value
+    return options
 
 
 def metric_of(source: Source, given: str | None) -> str:

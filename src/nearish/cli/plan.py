@@ -6,8 +6,7 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.change import _kind_options
-from nearish.cli.options import AsJson
+from nearish.cli.options import AsJson, kind_options
 
 
 def _time(seconds: float) -> str:
@@ -32,7 +31,7 @@ def plan(
 ) -> None:
     """Estimate the kind, memory, disk, shards and latency of an index before building it."""
     facts = nearish.plan(
-        count, dim, recall=recall, precision=precision, memory=memory, kind=kind, **_kind_options(option or [])
+        count, dim, recall=recall, precision=precision, memory=memory, kind=kind, **kind_options(option or [])
     )
     if as_json:
         output.say(output.to_json(facts))
@@ -52,6 +51,3 @@ def plan(
         ("full scan", f"at least {_time(facts['scan_seconds'])} a query on one core, at the bandwidth of memory"),
     ]
     output.table(("", ""), rows)
-
-
-COMMANDS = [plan]

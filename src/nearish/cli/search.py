@@ -107,7 +107,7 @@ def search(
             sentence = f"Wrote {output.counted(count, 'hit')} to {hit_file}."
             output.result(as_json, {"path": hit_file, "queries": len(hits.ids), "hits": count}, sentence)
         elif as_json:
-            _print_json(_table(hits, labels))
+            print_json(_table(hits, labels))
         else:
             _print_hits(_table(hits, labels), like)
 
@@ -124,7 +124,7 @@ def _table(hits: nearish.Hits, labels: Array | None) -> Any:
     return table.add_column(1, name, pa.array(labels).take(table["query"]))
 
 
-def _print_json(table: Any) -> None:
+def print_json(table: Any) -> None:
     sys.stdout.write("[")
     for at, rows in enumerate(json_rows(table, ",")):
         sys.stdout.write("," * bool(at) + str(rows[:-1], "ascii"))

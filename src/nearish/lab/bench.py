@@ -13,7 +13,7 @@ import numpy as np
 import nearish
 from nearish.errors import InputError
 from nearish.jobs import Job
-from nearish.lab.timing import by_effort, by_recall, single_speed, speed_at, trial
+from nearish.lab.timing import Searcher, by_effort, by_recall, single_speed, speed_at, trial
 from nearish.lab.truth import Truth
 from nearish.memory import Array
 from nearish.readers import Source
@@ -89,22 +89,26 @@ class Curve:
         return speed_at(self.pairs(mode), recall)
 
 
-def curve(workload: Workload, truth: Truth, kind: str, job: Job) -> Curve:
-    """Builds a kind and raises its effort until the recall reaches the last of `RECALLS`."""
-    began = time.perf_counter()
-    index = workload.build(kind, job)
-    seconds = time.perf_counter() - began
-    searcher = by_effort(index, truth.k)
+def sweep(searcher: Searcher, truth: Truth, job: Job | None = None, stage: str = "") -> list[dict[str, Any]]:
+    """Climbs the searcher's last ladder until the recall reaches the last of `RECALLS`."""
     points: list[dict[str, Any]] = []
-    (ladder,) = searcher.ladders
+    ladder = searcher.ladders[-1]
     searcher.batch(truth.queries[:10], ladder[0])  # a first call loads code
     for effort in ladder:
-        job.report(f"{kind}: Timing", len(points), len(ladder))
+        (job or Job()).report(stage, len(points), len(ladder))
         recall, batch = trial(searcher, truth, effort)
         single = single_speed(searcher, truth.queries, effort)
         points.append({"effort": effort, "recall": recall, "single": single, "batch": batch})
         if recall >= RECALLS[-1]:
             break
+    return points
+
+
+def curve(workload: Workload, truth: Truth, kind: str, job: Job) -> Curve:
+    began = time.perf_counter()
+    index = workload.build(kind, job)
+    seconds = time.perf_counter() - began
+    points = sweep(by_effort(index, truth.k), truth, job, f"{kind}: Timing")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows may still have the file mapped
         index.save(path := Path(folder, "bench.nearish"))
         with nearish.open(path) as opened:

@@ -1,5 +1,6 @@
 """The source that sheets make: a vector, an id and attributes from each row."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from nearish.readers.request import RENAMED_ID, Request
 from nearish.readers.sheets import Piece, Sheet, in_threads, is_text, no_rows
 from nearish.readers.source import BATCH_BYTES, MOST_COMPRESSION, Batch, Stream, checked_dim, stacked
 
+IS_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE).fullmatch
 MOST_GUESSED = 2 << 30  # bytes set aside for files that give no count
 
 
@@ -102,7 +104,8 @@ class RecordSource(Stream):
                 yield from sheet.labels(names, layout.vector)
 
     def _rows(self) -> Iterator[Rows]:
-        return in_threads(self._checked, self._pieces())
+        rows = in_threads(self._checked, self._pieces())
+        return _without_totals(rows) if self._layout.wide else rows
 
     def _settled(self, labels: Iterator[Piece]) -> Types:
         types = Types(self._request.text, self._layout.id)
@@ -164,6 +167,23 @@ class RecordSource(Stream):
             labels = labels.drop_columns([name] if name in labels.column_names else [])
         labels = labels.rename_columns([RENAMED_ID if each == "id" else each for each in labels.column_names])
         return Batch(vectors, ids, labels if labels.num_columns else None)
+
+
+def _without_totals(pieces: Iterator[Rows]) -> Iterator[Rows]:
+    """A spreadsheet's last row may add up the others. A word's vector can be labelled "total" too, but is no sum."""
+    sums, last = np.zeros(1), None
+    for rows in pieces:
+        if len(rows.vectors):
+            sums, last = sums + rows.vectors.sum(axis=0), rows
+        yield rows
+    if (
+        last
+        and last.labels.table.num_columns
+        and np.allclose(sums, 2 * last.vectors[-1], rtol=0.01, atol=0.01 * np.abs(sums).max())
+    ):
+        row = len(last.vectors) - 1
+        if any(IS_TOTAL(str(value)) for value in last.labels.table.slice(row).to_pylist()[0].values()):
+            raise last.labels.fault(row, "the row adds up the others, so it is no item; delete it")
 
 
 def _no_id(piece: Piece, name: str) -> int:
