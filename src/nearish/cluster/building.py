@@ -75,8 +75,7 @@ def build(
         queries = as_samples(queries, settings.dim)
         check(queries, settings.dim, metric, "query row")
     with job_for(threads, progress) as job, folder.new_generation(root) as generation:
-        cores = [int(node["Resources"].get("CPU", 0)) for node in runtime.connect().nodes() if node["Alive"]]
-        cores = [count for count in cores if count] or [threads or 1]  # an autoscaler may have none up yet
+        cores = list(runtime.cores_by_node().values()) or [threads or 1]  # an autoscaler may have none up yet
         shards = shards or min(len(cores), MAX_SHARDS)
         groups, shape = _described(files, TASKS_PER_CORE * sum(cores), job)
         staging, rng = generation / "staging", np.random.default_rng(settings.seed)

@@ -2,6 +2,7 @@
 
 import weakref
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -33,16 +34,23 @@ class Fleet:
         self.router = Router.unpack(held)
         self._ray, self._timeout = runtime.connect(), serving.timeout
         self._shards: list[int] = self.router.cells.shards.tolist()
-        cores = max(1, int(self._ray.cluster_resources().get("CPU", 1)))
+        nodes = runtime.cores_by_node()
+        cores = sum(nodes.values()) or 1
         count = min(serving.workers or cores, len(self._shards))
         self.threads = max(1, cores // count)
         # Neighbouring shards share a worker, since a query tends to need them together.
         self._holdings = np.array_split(np.arange(len(self._shards)), count)
         # Actors reserve no cores, so that a build, and the next generation's actors, can run beside them.
-        options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", "max_restarts": -1, "max_task_retries": RETRIES}
+        options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": RETRIES}
         options["enable_task_events"] = False  # a record of each query for Ray's dashboard would slow it
-        actor = self._ray.remote(Worker).options(**options | serving.ray_options)
-        self.workers = [actor.remote(root / self.manifest["generation"]) for _ in self._holdings]
+        # Ray's own spreading often puts such actors on one node, so each names a node, in proportion to cores.
+        turns = sorted((core / total, node) for node, total in nodes.items() for core in range(total))
+        places = [{"scheduling_strategy": runtime.preferring(node)} for _, node in turns] or [{}]
+        actor, generation = self._ray.remote(Worker), root / self.manifest["generation"]
+        self.workers = [
+            actor.options(**options | place | serving.ray_options).remote(generation)
+            for place in islice(cycle(places), count)
+        ]
         self.on_all("load", np.ones(self.manifest["dim"], np.float32), patient=True)
 
     def _gather(self, calls: list[tuple[Any, ...]], patient: bool = False) -> list[Any]:

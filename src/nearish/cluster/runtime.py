@@ -67,6 +67,17 @@ def connect() -> Any:
     return ray
 
 
+def cores_by_node() -> dict[str, int]:
+    """The live nodes that have cores for Ray. A head node often has none, to keep work off it."""
+    nodes = [node for node in connect().nodes() if node["Alive"]]
+    return {node["NodeID"]: cores for node in nodes if (cores := int(node["Resources"].get("CPU", 0)))}
+
+
+def preferring(node: str) -> Any:
+    """A scheduling strategy: on this node, or on any other if it is gone or unfit."""
+    return ray_module().util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=True)
+
+
 @contextlib.contextmanager
 def explained(doing: str) -> Iterator[None]:
     """Raise nearish's own errors as a worker raised them, and Ray's as a ClusterError."""
