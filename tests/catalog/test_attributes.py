@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import nearish
 from nearish.catalog import Catalog, coerce_attributes, pack_change, unpack_change
 from nearish.errors import DamagedFileError, InputError
 
@@ -225,3 +226,14 @@ def test_an_inconsistent_state_is_damage(facts, arrays):
     meta, sound = Catalog.empty().appended(2, ["x", "y"], {"a": [1, 2]}).state()
     with pytest.raises(DamagedFileError, match="damaged"):
         stored(Catalog.restore(meta | facts, sound | arrays))
+
+
+def test_dicts_come_back_and_have_limits():
+    values = [{"a": 1, "b": {"c": ["x"]}}, None, {"a": None, "b": None}]
+    index = nearish.build(np.eye(3), metric="dot", attributes={"d": values})
+    assert index.items()["d"].to_pylist() == values
+    endless = {}
+    endless["again"] = endless
+    for wrong, cause in (endless, "nested more than"), (dict.fromkeys(map(str, range(300)), 1), "300 keys"):
+        with pytest.raises(nearish.InputError, match=cause):
+            index.add([1, 2, 3], attributes=[{"e": wrong}])

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from nearish.catalog.casts import as_stored, stored_type
 from nearish.errors import InputError
 
-MAX_NESTING = 8  # lists within lists; the limit also stops a list that holds itself
+MAX_NESTING = 8  # lists and dicts within each other; the limit also stops one that holds itself
+MAX_KEYS = 256  # over all the dicts of a column, since each row has a place for each
 
 # Naming the type spares Arrow its inference and a cast, which are most of the cost of a single row.
 PLAIN = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.large_string()}
@@ -28,6 +29,7 @@ GROUPS: dict[str, Any] = {
     "timestamp": datetime.datetime | np.datetime64,
     "date": datetime.date,
     "list": list | tuple | set | frozenset | np.ndarray,
+    "dict": dict,
     "other": object,
 }
 
@@ -80,6 +82,10 @@ def _from_objects(values: list[Any], rows: Sequence[int] | None, depth: int) -> 
     if len(groups) > 1 or "timestamp" in groups:
         values = [None if _is_null(value) else value for value in values]
         groups = {_require_one_group(values, rows)}
+    if depth == MAX_NESTING and groups & {"list", "dict"}:
+        raise ValueError(f"its lists or dicts are nested more than {MAX_NESTING} deep; flatten them")
+    if groups == {"dict"} and any(values):
+        return _from_dicts(values, rows, depth)
     if groups == {"list"}:
         return _from_lists(values, rows, depth)
     if groups == {"timestamp"}:
@@ -111,14 +117,22 @@ def _require_one_group(values: list[Any], rows: Sequence[int] | None) -> str:
 
 
 def _from_lists(values: list[Any], rows: Sequence[int] | None, depth: int) -> pa.Array:
-    if depth == MAX_NESTING:
-        raise ValueError(f"its lists are nested more than {MAX_NESTING} deep; flatten them")
     lengths = [0 if value is None else len(value) for value in values]
     owners = [row for row, length in zip(rows or itertools.count(), lengths, strict=False) for _ in range(length)]
     items = _from_objects([item for value in values if value is not None for item in value], owners, depth + 1)
     nulls = pa.array([value is None for value in values], pa.bool_())
     offsets = pa.array([0, *itertools.accumulate(lengths)], pa.int32())
     return pa.ListArray.from_arrays(offsets, items, mask=nulls if nulls.true_count else None)
+
+
+def _from_dicts(values: list[Any], rows: Sequence[int] | None, depth: int) -> pa.Array:
+    keys = list(dict.fromkeys(key for value in values for key in value or ()))
+    if len(keys) > MAX_KEYS:
+        raise ValueError(
+            f"its dicts have {len(keys):,} keys in all, and the most is {MAX_KEYS}; store them as JSON text"
+        )
+    fields = [_from_objects([(value or {}).get(key) for value in values], rows, depth + 1) for key in keys]
+    return pa.StructArray.from_arrays(fields, keys, mask=pa.array([value is None for value in values]))
 
 
 def _from_timestamps(values: list[Any]) -> pa.Array:
