@@ -119,7 +119,7 @@ class Store:
     @property
     def digest(self) -> bytes:
         assert isinstance(self.base, Paged)
-        return self.base.digest
+        return self.base.sums.tobytes()
 
     def refuse(self, queries: Array) -> NoReturn:
         """Raise the error that made a search call one of these queries unusable."""

@@ -14,14 +14,16 @@ UNKNOWN_QUERIES = (
 NO_FILE = "The stored vectors are in memory until the index has a file: pass path=, or save and open it."
 
 
-def _is_held(piece: Any) -> bool:
-    return not isinstance(piece, Paged) and mapping_of(piece) is None
+def _held(piece: Any) -> int:
+    if isinstance(piece, Paged):
+        return piece.sums.nbytes
+    return int(piece.nbytes) if mapping_of(piece) is None else 0
 
 
 def _bytes(rows: Rows) -> tuple[int, int]:
     """All of its arrays' bytes, and those that are not mapped from a file."""
     pieces = [piece for part in rows.state()[1].values() for piece in (part if isinstance(part, list) else [part])]
-    return sum(piece.nbytes for piece in pieces), sum(piece.nbytes for piece in pieces if _is_held(piece))
+    return sum(piece.nbytes for piece in pieces), sum(map(_held, pieces))
 
 
 def describe(rows: Rows) -> dict[str, Any]:

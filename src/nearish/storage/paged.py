@@ -29,7 +29,7 @@ class Paged(Streamed):
         self, path: Path, descriptor: int, offset: int, shape: tuple[int, ...], sums: Array, cache: int = 0
     ) -> None:
         """With a `cache` of some bytes it goes around the system's, where that is allowed."""
-        self.path, self.shape, self._sums, self._fault = path, shape, sums, np.zeros(1, np.int64)
+        self.path, self.shape, self.sums, self._fault = path, shape, sums, np.zeros(1, np.int64)
         direct, slots = -1, min(cache // (PAGE + 8), len(sums))
         descriptor = self._owned(os.dup(descriptor))
         if slots and hasattr(os, "O_DIRECT"):
@@ -52,11 +52,7 @@ class Paged(Streamed):
         return descriptor
 
     def cached(self, size: int) -> Self:
-        return type(self)(self.path, self.struct.descriptor, self.struct.offset, self.shape, self._sums, size)
-
-    @property
-    def digest(self) -> bytes:
-        return self._sums.tobytes()
+        return type(self)(self.path, self.struct.descriptor, self.struct.offset, self.shape, self.sums, size)
 
     def damage(self) -> DamagedFileError:
         at = self.struct.offset + (int(self._fault[0]) - 1) * PAGE
