@@ -26,7 +26,7 @@ from benchmarks.report import Report
 from benchmarks.sets import Dataset, K
 from nearish.jobs import Progress
 
-QUERIES, WARMING = 500, 5000
+WARMING = 5000  # queries
 BUILD = """
 import json, sys, nearish
 from benchmarks.scale import resident, stages
@@ -100,7 +100,8 @@ def serve(path: str, questions: str) -> dict[str, float]:
 def measure(imitation: Imitation, count: int, settings: dict, folder: Path, report: Report) -> float:
     """One size. Returns the seconds of its build."""
     source, path, questions = (folder / name for name in ("vectors.npy", "index.nearish", "questions.npz"))
-    queries, warming = imitation.sample(QUERIES, seed=1), imitation.sample(WARMING, seed=2)
+    asked = int(np.clip(2e9 / count, 1000, 3000))  # as many as NumPy finds the neighbours of in good time
+    queries, warming = imitation.sample(asked, seed=1), imitation.sample(WARMING, seed=2)
     reaches = imitation.write(source, count, "u1" if imitation.bytes else settings["precision"], queries)
     np.savez(questions, queries=queries, warming=warming, reaches=reaches)
     began = time.perf_counter()
@@ -141,6 +142,7 @@ def main() -> None:
     add("--folder", type=Path, help="keep the last index here; by default all files are temporary")
     options = parser.parse_args()
     data = Dataset.load(made(options.set))
+    nearish.warmup()
     imitation, report = Imitation(data), Report(DATA / "results.jsonl", misses=[]).about("scale", data.name)
     if options.hops:
         real = hops(data.vectors, data.queries[:1000], data.metric)

@@ -54,7 +54,8 @@ def forecast(settings: Settings, count: Any) -> dict[str, Any]:
         raise InputError(f"{count:,} rows do not fit in {MOST_SHARDS:,} machines with so little memory; allow more")
     file, scan = sizes.file_bytes(kind, settings, rows), count * row_bytes(settings.dim, settings.precision)
     checksums = 4 * file // PAGE if pages_vectors(kind, settings) and kind != "diskann" else 0
-    held = sizes.serving_bytes(kind, settings, rows) + checksums
+    centroids = int(8 * rows**0.5 * settings.dim) if kind in ("ivf", "ivfpq") else 0
+    held = sizes.serving_bytes(kind, settings, rows) + checksums + centroids
     return {
         "kind": kind,
         "count": count,
