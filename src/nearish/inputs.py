@@ -26,6 +26,13 @@ def job_for(threads: int | None, progress: Progress | bool | None) -> Iterator[J
         raise InputError(f"progress must be True, or a function of (stage, done, total); got {progress!r:.80}")
 
 
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An `object_pairs_hook` for a filter in JSON, where a repeated key would silently drop a condition."""
+    if len(found := dict(pairs)) < len(pairs):
+        raise ValueError("an object has one key twice; join such conditions with $and")
+    return found
+
+
 def as_source(given: Any, name: str = "vectors") -> Source:
     """A file's contents, or an array-like as a source whose `vectors` may be a single flat one."""
     if isinstance(given, str) and not PurePath(given).suffix[1:].isalnum() and not os.path.lexists(given):

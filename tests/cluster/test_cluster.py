@@ -23,6 +23,7 @@ from nearish.cluster.cells import Cells
 
 ray = pytest.importorskip("ray")
 psutil = pytest.importorskip("psutil")
+pytestmark = pytest.mark.xdist_group("ray")
 
 COUNT, SHARDS = 12_000, 6
 

@@ -10,6 +10,7 @@ import typer
 
 import nearish
 from nearish.errors import FileError
+from nearish.inputs import unique_keys
 from nearish.readers import FORMATS, Source, read
 
 IndexFile = Annotated[Path, typer.Argument(metavar="INDEX", help="An index file.")]
@@ -106,17 +107,11 @@ def metric_of(source: Source, given: str | None) -> str:
     return metric
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("an object has one key twice; join such conditions with $and")
-    return found
-
-
 def parsed_filter(text: str | None) -> dict[str, Any] | None:
     if text is None:
         return None
     try:
-        where = json.loads(text, object_pairs_hook=_unique_keys)
+        where = json.loads(text, object_pairs_hook=unique_keys)
     except (ValueError, RecursionError) as error:
         raise typer.BadParameter(f"not valid JSON: {error}", param_hint="--where") from error
     if not isinstance(where, dict):

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from msgspec import Raw
 
+from nearish.inputs import unique_keys
 from nearish.memory import Array
 from nearish.server.limits import Limits, Refusal, within
 from nearish.server.messages import Message
@@ -65,18 +66,12 @@ def given(raw: Raw) -> bool:
     return len(raw) > 0 and raw != Raw(b"null")
 
 
-def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError("an object has one key twice; join such conditions with $and")
-    return found
-
-
 def where(raw: Raw) -> Any:
     """A repeated key would silently drop a condition, and a removal would then take too much."""
     if not given(raw):
         return None
     try:
-        found = json.loads(bytes(raw), object_pairs_hook=_unique_keys)
+        found = json.loads(bytes(raw), object_pairs_hook=unique_keys)
     except ValueError as error:
         raise Refusal(422, f"in where: {error}") from None
     if not isinstance(found, dict | list):
