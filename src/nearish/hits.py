@@ -1,10 +1,12 @@
 """The result of a search."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearish.catalog import Catalog
+from nearish.catalog.catalog import chosen
 from nearish.extras import require
 from nearish.memory import Array
 
@@ -35,7 +37,17 @@ class Hits:
         return Hits, (self.ids, self.distances, None, self._table())  # these items only, not the whole catalog
 
     def _table(self) -> "pa.Table":
-        return self._items.table(_flat(self._rows, np.int64)) if isinstance(self._items, Catalog) else self._items
+        return self.items() if isinstance(self._items, Catalog) else self._items
+
+    def items(self, columns: Iterable[str] | None = None, *, max_bytes: int | None = None) -> "pa.Table":
+        """The id and attributes of each hit, query after query: all the attributes, or only `columns`.
+
+        It refuses to copy more than `max_bytes` out of the index.
+        """
+        if isinstance(self._items, Catalog):
+            return self._items.table(_flat(self._rows, np.int64), columns, max_bytes)
+        table = self._table()
+        return table.select(["id", *chosen(columns, table.column_names[1:])])
 
     def to_arrow(self) -> "pa.Table":
         """A row for each hit: `query` (from 0), `rank` (from 1), `id`, `distance`, then the attributes."""

@@ -224,6 +224,14 @@ class Index:
         rows = required_rows(state.catalog, ids)
         return state.catalog.table(rows if where is None else rows[np.isin(rows, state.catalog.matching(where))])
 
+    def fetch(
+        self, ids: Any, columns: list[str] | None = None, *, vectors: bool = True, max_bytes: int | None = None
+    ) -> "tuple[Array | None, pa.Table]":
+        """A matrix of these items' vectors, and their table as in `Hits.items`, with no write between the two."""
+        state = self._state
+        rows = required_rows(state.catalog, ids)
+        return state.snapshot.vectors(rows) if vectors else None, state.catalog.table(rows, columns, max_bytes)
+
     def info(self) -> dict[str, Any]:
         """What the index is, what it holds, what it chose and what it measured. Ready for JSON."""
         state = self._state

@@ -86,6 +86,12 @@ def conform(name: str, values: pa.Array, stored: pa.DataType, row_at: Callable[[
     )
 
 
+def with_items(lists: pa.ListArray, items: pa.Array) -> pa.ListArray:
+    """Lists of the same lengths, with `items` in place of `lists.flatten()`."""
+    offsets = pc.cumulative_sum(pa.concat_arrays([pa.array([0], "int32"), lists.value_lengths().fill_null(0)]))
+    return pa.ListArray.from_arrays(offsets, items, mask=lists.is_null())
+
+
 def _lossless(values: pa.Array, stored: pa.DataType) -> pa.Array | None:
     if values.type == stored:
         return values
@@ -93,10 +99,13 @@ def _lossless(values: pa.Array, stored: pa.DataType) -> pa.Array | None:
         return pa.nulls(len(values), stored)
     if types.is_list(values.type) and types.is_list(stored):
         items = _lossless(values.flatten(), stored.value_type)
-        if items is None:
+        return None if items is None else with_items(values, items)
+    if types.is_struct(values.type) and types.is_struct(stored) and stored.num_fields:
+        given = dict(zip(values.type.names, values.flatten(), strict=True))
+        fields = [_lossless(given.pop(field.name, pa.nulls(len(values))), field.type) for field in stored]
+        if any(field is None for field in fields) or any(extra.null_count < len(extra) for extra in given.values()):
             return None
-        offsets = pc.cumulative_sum(pa.concat_arrays([pa.array([0], "int32"), values.value_lengths().fill_null(0)]))
-        return pa.ListArray.from_arrays(offsets, items, mask=values.is_null())
+        return pa.StructArray.from_arrays(fields, fields=list(stored), mask=values.is_null())
     if family(values.type) != family(stored):
         return None
     try:

@@ -1,13 +1,13 @@
 """The ids and attributes of an index's rows at one moment."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nearish.catalog.changes import coerce_attributes
-from nearish.catalog.id_arrays import INT64, pack_ids, unpack_ids
+from nearish.catalog.id_arrays import INT64, pack_ids, text_size, unpack_ids
 from nearish.catalog.ids import IdMap, require_distinct
 from nearish.errors import DamagedFileError, InputError
 from nearish.memory import Array
@@ -63,12 +63,21 @@ class Catalog:
             return np.arange(self.rows)
         return _parser()(self._columns(), self._ids.count).parse(where).rows()
 
-    def table(self, rows: Array) -> "pa.Table":
-        """The id and attributes of each row, in the order given."""
+    def table(self, rows: Array, names: Iterable[str] | None = None, max_bytes: int | None = None) -> "pa.Table":
+        """The id and attributes of each row, in the order given. Their size is checked before any is copied."""
         import pyarrow as pa
 
-        ids = pa.array(self.ids_of(rows), pa.large_string() if self._ids.strings else pa.int64())
-        return pa.table({"id": ids} | {name: column.take(rows) for name, column in self._columns().items()})
+        ids, known = self.ids_of(rows), self._columns()
+        columns = [known[name] for name in chosen(names, self.names)]
+        if max_bytes is not None:
+            size = text_size(ids) + sum(column.size(rows) for column in columns)
+            if size > max_bytes:
+                raise InputError(
+                    f"these ids and attributes take {size:,} bytes, and the limit is {max_bytes:,}; "
+                    "ask for fewer items or attributes"
+                )
+        listed = pa.array(ids, pa.large_string() if self._ids.strings else pa.int64())
+        return pa.table({"id": listed} | {column.name: column.take(rows) for column in columns})
 
     def appended(
         self, count: int, ids: Any = None, attributes: Any = None, replacing: Array | None = None
@@ -139,6 +148,16 @@ class Catalog:
         if not sound:
             raise DamagedFileError("the index is damaged: its ids do not agree with its header")
         return Catalog(ids.removed(dead), dict if packed is None else cache(lambda: _unpacked(packed, count)), names)
+
+
+def chosen(names: Iterable[str] | None, known: Sequence[str]) -> Sequence[str]:
+    """The attributes that were asked for, each once. None is all."""
+    if names is None:
+        return known
+    distinct = dict.fromkeys([names] if isinstance(names, str) else names)
+    for name in distinct.keys() - set(known):
+        raise InputError(f"there is no attribute {name!r:.80}; the index has {list(known)!r:.400}")
+    return list(distinct)
 
 
 @cache

@@ -10,6 +10,7 @@ import pyarrow as pa
 from nearish.catalog.casts import conform, is_open
 from nearish.catalog.postings import Postings, as_numpy
 from nearish.catalog.runs import locate, pushed, union
+from nearish.catalog.sizes import VALUE_BYTES, size_of
 from nearish.memory import Array
 
 
@@ -138,6 +139,11 @@ class Column:
         sources = np.full(len(rows), -1)
         sources[run.row_array()] = np.arange(len(run))
         return run.values.take(pa.array(sources, mask=sources < 0))
+
+    def size(self, rows: Array) -> int:
+        """About the bytes of `take(rows)`, with the column's name beside each value."""
+        held = sum(size_of(run.values, at, at + 1) - VALUE_BYTES * len(at) for run, _, at in self._holders(rows))
+        return held + len(rows) * (VALUE_BYTES + len(self.name))
 
     def find(self, positions_in: Callable[[Run], Array]) -> Array:
         """The ascending rows whose current value is at one of the ascending positions picked from each run."""

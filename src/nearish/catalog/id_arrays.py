@@ -64,6 +64,11 @@ def _fault(value: Any, first: Any) -> str | None:
     return None if int(value) in INT64 else "does not fit in a signed 64-bit integer; use strings for such ids"
 
 
+def text_size(ids: Array) -> int:
+    """The characters in string ids. An array holds a repeated one once, but a table or an answer does not."""
+    return sum(map(len, ids.flat)) if ids.dtype == object else 0
+
+
 def pack_ids(ids: Array) -> Array:
     """Integer ids as they are, and string ids as the bytes of a JSON list."""
     if ids.dtype != object:
