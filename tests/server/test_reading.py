@@ -1,12 +1,13 @@
 """Searches and look-ups give what a float64 scan and the stored items say."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from oracle import scan
-from server.shop import DIM, IDS, QUERIES, RAW, VECTOR, VECTORS, ask, b64, metrics, ok, refused
+from server.shop import DIM, IDS, QUERIES, RAW, VECTOR, VECTORS, ask, b64, begin, metrics, ok, refused
 
 ROWS, DISTANCES = scan(VECTORS, QUERIES, "euclidean", k=300)
 
@@ -43,6 +44,36 @@ def test_a_body_may_come_in_chunks(reader, count):
     headers = {"Content-Type": "Application/JSON; charset=utf-8"}
     answer = ok(reader.post("/search", content=iter([body[:9], body[9:]]), headers=headers))
     assert answer["ids"] == [[IDS[ROWS[0, 0]]]] * count
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("count", [1, 2000])
+def test_an_offer_to_upgrade_is_passed_over(reader, count, chunked):
+    body = json.dumps({"vectors": [VECTOR] * count, "k": 1}).encode()
+    for connection in ("Upgrade, HTTP2-Settings", "Upgrade, HTTP2-Settings", "Upgrade, close"):
+        offer = {"Connection": connection, "Upgrade": "h2c", "HTTP2-Settings": "AAMAAABk"}
+        headers = offer | {"Content-Type": "application/json"}
+        answer = ok(reader.post("/search", content=iter([body[:9], body[9:]]) if chunked else body, headers=headers))
+        assert answer["ids"] == [[IDS[ROWS[0, 0]]]] * count
+        assert ok(reader.get("/health", headers=offer)) == {"status": "ok"}
+
+
+def test_offers_to_upgrade_in_one_packet_get_one_answer_each(reader):
+    offer = "Upgrade: h2c\r\nContent-Length: 11"
+    second = f"POST /get HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n{offer}\r\n"
+    rest = f'{{"ids":[7]}}{second}Connection: Upgrade, close\r\n\r\n{{"ids":[8]}}'
+    with (
+        begin(reader, "/get", "Connection: Upgrade", offer, body=rest.encode()) as link,
+        link.makefile("rb") as answers,
+    ):
+        assert re.findall(rb'HTTP/1.1 (\d+).*?"ids":\[(\d)', answers.read(), re.S) == [(b"200", b"7"), (b"200", b"8")]
+
+
+@pytest.mark.parametrize("vectors", [False, True])
+def test_a_large_get_keeps_its_flag_for_vectors(reader, vectors):
+    body = json.dumps({"ids": [9], "vectors": vectors, "attributes": False}) + " " * 1_000_000
+    answer = ok(reader.post("/get", content=body, headers={"Content-Type": "application/json"}))
+    assert answer == {"ids": [9]} | ({"vectors": VECTORS[[9]].tolist()} if vectors else {})
 
 
 def test_filters(reader):

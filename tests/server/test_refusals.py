@@ -29,6 +29,7 @@ from nearish.server.limits import Limits, Refusal
 
 ONE = {"vector": VECTOR}
 NEW = {"ids": [5000], "vectors": [VECTOR]}
+MANY = {"ids": list(range(5000, 6000)), "vectors": b64(np.ones((1000, DIM)))}
 
 
 def nested(key, depth, inner):
@@ -88,6 +89,10 @@ BAD = [
     ("/upsert", NEW | {"ids": [5000, 5001]}, 422, "2 ids for 1 vectors"),
     ("/upsert", NEW | {"attributes": [{"price": "free"}]}, 422, "price"),
     ("/upsert", with_text(NEW, "attributes", f"[{nested('a', 200, '1')}]"), 422, "nested"),
+    ("/upsert", NEW | {"attributes": [{"seen": "soon"}]}, 422, "cannot hold 'soon' in row 0"),
+    ("/upsert", MANY | {"attributes": {"brand": "é" * 20_000}}, 422, "repeated for each id, is 40,000,000"),
+    ("/upsert", MANY | {"attributes": dict.fromkeys(map(str, range(4001)), 1)}, 422, "each id, is 32,008,000"),
+    ("/get", {"ids": [3], "attributes": ["colour"]}, 422, "no attribute 'colour'"),
     ("/remove", {}, 422, "give ids"),
     ("/remove", {"where": {}}, 422, "not empty"),
     ("/remove", '{"where": {"price": {"$gt": 5}, "price": {"$lt": 9}}}', 422, "one key twice"),

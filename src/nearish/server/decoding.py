@@ -15,7 +15,7 @@ from msgspec import Raw
 from nearish.inputs import unique_keys
 from nearish.memory import Array
 from nearish.server.limits import Limits, Refusal, within
-from nearish.server.messages import Message
+from nearish.server.messages import Message, Search, Upsert
 
 Decoded = TypeVar("Decoded")
 
@@ -43,7 +43,7 @@ def from_body(body: bytes, kind: type[Message], limits: Limits) -> Message:
         return _decode(body, kind, "the body")
     # A value of two bytes can take a hundred in memory, so they are counted before they are decoded.
     outline = msgspec.structs.asdict(_decode(body, _outline(kind), "the body"))
-    vectors = outline.get("vectors")
+    vectors = outline["vectors"] if issubclass(kind, Search | Upsert) else None  # in a get, it is a flag
     rest = msgspec.json.encode({name: None if raw is vectors else raw for name, raw in outline.items() if raw})
     values = sum(rest.count(mark) for mark in (b",", b"[", b"{"))
     within(values, limits.json_values, "the number of JSON values other than vectors")
@@ -77,15 +77,6 @@ def where(raw: Raw) -> Any:
     if not isinstance(found, dict | list):
         raise Refusal(422, 'where must be an object, such as {"brand": "acme"}')
     return found
-
-
-def check_nesting(attributes: Any, limits: Limits) -> None:
-    level = [attributes]
-    for _ in range(limits.attribute_depth + 2):  # the items and their columns are two
-        nested = [each.values() if type(each) is dict else each for each in level if type(each) in (dict, list)]
-        level = [value for each in nested for value in each]
-    if any(type(each) in (dict, list) for each in level):
-        raise Refusal(422, f"an attribute is nested more than {limits.attribute_depth} deep; flatten it")
 
 
 def from_bytes(data: bytes, count: int, dim: int, advice: str = "") -> Array:

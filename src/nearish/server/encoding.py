@@ -6,7 +6,6 @@ import msgspec
 from msgspec import Raw
 
 from nearish.memory import Array
-from nearish.server.limits import Refusal
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,18 +36,38 @@ def _plain(values: Array, as_strings: bool) -> list[Any]:
     return list((values.astype(str) if as_strings and values.dtype != object else values).tolist())
 
 
-def records(table: "pa.Table", wanted: bool | list[str]) -> list[Any]:
-    """An object for each row, with the wanted columns."""
+def records(items: "pa.Table") -> list[Any]:
+    """An object of attributes for each row of a table of items."""
+    table = items.drop_columns("id")
+    for at, field in enumerate(table.schema):
+        if "[ns" in str(field.type):
+            table = table.set_column(at, field.name, _with_nanoseconds(table[at].combine_chunks()))
+    return [Raw(encode(record)) for batch in table.to_batches(RECORDS) for record in batch.to_pylist()]
+
+
+def _with_nanoseconds(values: "pa.Array") -> "pa.Array":
+    """With text for the values that are finer than Python's types."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    if isinstance(wanted, list):
-        for name in set(wanted).difference(table.column_names):
-            raise Refusal(422, f"there is no attribute {name!r:.80}; the index has {table.column_names!r:.400}")
-        table = table.select(list(dict.fromkeys(wanted)))
-    for at, field in enumerate(table.schema):
-        if pa.types.is_timestamp(field.type) and field.type.unit == "ns":  # finer than a datetime
-            text = pc.replace_substring(table[at].cast(pa.string()), " ", "T")
-            text = pc.replace_substring_regex(text, r"([+-]\d\d)(\d\d)$", r"\1:\2")  # RFC 3339's offset
-            table = table.set_column(at, field.name, text)
-    return [Raw(encode(record)) for batch in table.to_batches(RECORDS) for record in batch.to_pylist()]
+    from nearish.catalog.casts import with_items
+
+    kind = values.type
+    if pa.types.is_list(kind):
+        return with_items(values, _with_nanoseconds(values.flatten()))
+    if pa.types.is_struct(kind) and kind.num_fields:
+        fields = [_with_nanoseconds(field) for field in values.flatten()]
+        return pa.StructArray.from_arrays(fields, kind.names, mask=values.is_null())
+    if getattr(kind, "unit", None) != "ns":
+        return values
+    if pa.types.is_duration(kind):
+        return pa.array([_duration(each) for each in values.cast(pa.int64()).to_pylist()], pa.string())
+    text = pc.replace_substring(values.cast(pa.string()), " ", "T")
+    return pc.replace_substring_regex(text, r"([+-]\d\d)(\d\d)$", r"\1:\2")  # RFC 3339's offset
+
+
+def _duration(nanoseconds: int | None) -> str | None:
+    if nanoseconds is None:
+        return None
+    seconds, rest = divmod(abs(nanoseconds), 10**9)
+    return f"{'-' if nanoseconds < 0 else ''}PT{seconds}.{rest:09}S"

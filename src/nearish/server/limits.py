@@ -28,6 +28,11 @@ class Limits:
     attribute_depth: int = 8
     queue: int = 128  # requests that a lane holds, running or waiting
 
+    @property
+    def answer_bytes(self) -> int:
+        """For an answer's ids and attributes. More than a body, so that whatever was written can be read."""
+        return 4 * self.body_bytes
+
 
 def within(amount: int, most: int, what: str, advice: str = "split the request", status: int = 422) -> None:
     if amount > most:

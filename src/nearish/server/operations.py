@@ -4,10 +4,10 @@ from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
 from msgspec import UNSET
 
 import nearish
+from nearish.catalog.id_arrays import text_size
 from nearish.memory import Array
 from nearish.server import decoding, encoding, messages
 from nearish.server.encoding import encode
@@ -18,8 +18,6 @@ from nearish.server.served import Served
 QUICK_ROWS = 16
 QUICK_HITS = 1000
 QUICK_EFFORT = 1000
-
-HIT_COLUMNS = ("query", "rank", "id", "distance")  # those before the attributes in `Hits.to_arrow`
 
 
 class Work(NamedTuple):
@@ -80,7 +78,12 @@ def _finding(
             exclude=served.ids(asked.exclude),
             threads=served.threads,
         )
-        records = _hit_records(served, hits, asked.attributes) if asked.attributes else None
+        records, room = None, served.limits.answer_bytes
+        if asked.attributes:
+            records = encoding.records(hits.items(_columns(asked.attributes), max_bytes=room))
+        else:
+            size = sum(map(text_size, hits.ids)) if isinstance(hits.ids, list) else text_size(hits.ids)
+            within(size, room, "the size of the hits' ids in bytes")
         if records is not None and batch is not None:
             records = [records[start:stop] for start, stop in pairwise([0, *accumulate(map(len, hits.ids))])]
         ids, distances = encoding.listed(hits.ids, asked.string_ids), encoding.listed(hits.distances)
@@ -90,11 +93,8 @@ def _finding(
     return Work(run, count <= QUICK_ROWS and count * asked.k <= QUICK_HITS and not scans)
 
 
-def _hit_records(served: Served, hits: nearish.Hits, wanted: bool | list[str]) -> list[Any]:
-    table = hits.to_arrow().drop_columns(list(HIT_COLUMNS))
-    if any(name.rstrip("_") in HIT_COLUMNS for name in table.column_names):  # renamed to fit beside those
-        table = table.rename_columns(served.index.info()["attributes"][: table.num_columns])
-    return encoding.records(table, wanted)
+def _columns(wanted: bool | list[str]) -> list[str] | None:
+    return None if wanted is True else wanted or []
 
 
 def _getting(served: Served, ids: list[int | str], vectors: bool) -> Any:
@@ -105,18 +105,15 @@ def _getting(served: Served, ids: list[int | str], vectors: bool) -> Any:
 
 def get(served: Served, asked: messages.Get) -> Work:
     """The vectors and attributes of items."""
-    index, ids = served.index, _getting(served, asked.ids, asked.vectors)
+    ids, columns = _getting(served, asked.ids, asked.vectors), _columns(asked.attributes)
 
     def run() -> bytes:
-        vectors, table = index.get(ids) if asked.vectors else None, index.items(ids)
-        # A write between the two calls would pair an old vector with new attributes.
-        while vectors is not None and not np.array_equal(vectors, again := index.get(ids), equal_nan=True):
-            vectors, table = again, index.items(ids)
+        vectors, table = served.index.fetch(ids, columns, vectors=asked.vectors, max_bytes=served.limits.answer_bytes)
         return encode(
             messages.Items(
                 encoding.listed(table["id"].to_numpy(), asked.string_ids),
                 UNSET if vectors is None else encoding.listed(vectors),
-                encoding.records(table.drop_columns("id"), asked.attributes) if asked.attributes else UNSET,
+                encoding.records(table) if asked.attributes else UNSET,
             )
         )
 
@@ -141,8 +138,12 @@ def raw_upsert(served: Served, asked: messages.RawUpsert, body: bytes) -> Work:
 
 def _upserting(served: Served, asked: messages.RawUpsert, vectors: Array) -> Work:
     def run() -> bytes:
-        decoding.check_nesting(asked.attributes, served.limits)
-        written = served.index.upsert(vectors, _batch_of(served, asked.ids), asked.attributes)
+        ids, attributes = _batch_of(served, asked.ids), None
+        if asked.attributes is not None:
+            from nearish.server.attributes import typed  # it loads Arrow
+
+            attributes = typed(asked.attributes, len(ids), served.index.items([]).schema, served.limits)
+        written = served.index.upsert(vectors, ids, attributes)
         if served.id_type is None:
             served.learn()
         return encode(messages.Upserted(len(written)))
