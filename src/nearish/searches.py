@@ -21,11 +21,11 @@ def is_one_id(given: Any) -> bool:
     return isinstance(given, str | int) or getattr(given, "ndim", None) == 0
 
 
-def _each_where(where: Any) -> list[Any] | None:
+def each_where(where: Any) -> list[Any] | None:
     return list(where) if isinstance(where, list | tuple) else None
 
 
-def _each_ids(ids: Any) -> list[Any] | None:
+def each_ids(ids: Any) -> list[Any] | None:
     """The lists of ids, one for each query; None if `ids` is one list for all."""
     if hasattr(ids, "__array__"):
         ids = np.asarray(ids)
@@ -43,7 +43,7 @@ class Filters:
     def __init__(self, state: State, count: int, where: Any, among: Any, exclude: Any) -> None:
         among, exclude = (list(ids) if isinstance(ids, Iterator) else ids for ids in (among, exclude))
         self._state, self._count, self._where, self._among = state, count, where, among
-        self._wheres, self._amongs, excludes = _each_where(where), _each_ids(among), _each_ids(exclude)
+        self._wheres, self._amongs, excludes = each_where(where), each_ids(among), each_ids(exclude)
         self.per_query = False
         for name, each in (("where", self._wheres), ("among", self._amongs), ("exclude", excludes)):
             if each is not None:

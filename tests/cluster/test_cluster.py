@@ -6,8 +6,11 @@ import shutil
 import tempfile
 import threading
 import time
+import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,6 +23,8 @@ import nearish
 import nearish.cluster
 from nearish.cluster import building, folder, runtime
 from nearish.cluster.cells import Cells
+from nearish.cluster.fleet import Fleet
+from nearish.jobs import Job
 
 ray = pytest.importorskip("ray")
 psutil = pytest.importorskip("psutil")
@@ -39,7 +44,7 @@ def nodes():
         with runtime.private():
             cluster = Cluster(enable_token_auth=False)
             try:
-                cluster.add_node(include_dashboard=False, no_monitor=True)
+                cluster.add_node(include_dashboard=False, no_monitor=True, resources={"ssd": 1})
                 cluster.add_node()
             except BaseException:
                 cluster.shutdown()
@@ -192,6 +197,30 @@ def test_similar_and_reading_use_global_ids(shop):
     assert shop.index.similar(7, among=[7, 8, 9], exclude=9).ids.tolist() == [8]
 
 
+@pytest.mark.parametrize("k", [1, 10])
+def test_similar_keeps_a_shared_exclude_shared(shop, k):
+    ids, exclude = np.arange(0, 1500, 3), np.arange(0, COUNT, 2)  # some of the queries are excluded themselves
+    table = distances(shop.vectors, shop.vectors[ids], "euclidean")
+    table[np.arange(len(ids)), ids] = table[:, exclude] = np.inf
+    tracemalloc.start()
+    try:
+        hits = shop.index.similar(ids, k, exclude=exclude)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 4 * len(ids) * len(exclude)
+    assert hits.ids.shape == (len(ids), k)
+    assert_recall(hits.ids, table, k)
+    assert hits.items(["price"]).to_pydict() == {"id": [*hits.ids.flat], "price": [*shop.price[hits.ids].flat]}
+
+
+def test_no_queries_get_no_hits(shop):
+    index, none = shop.index, shop.queries[:0]
+    for hits in (index.within(none, 1), index.search(none, where=[]), index.similar([], where=[])):
+        assert (hits.ids, hits.distances, hits.to_arrow().shape) == ([], [], (0, 7))
+    assert len(index.similar([]).ids) == 0
+
+
 def test_hits_carry_their_attributes(shop):
     hits = shop.index.search(shop.queries[:30], 4)
     table = hits.to_arrow()
@@ -255,6 +284,7 @@ def test_dot_is_routed_by_the_users_queries(nodes, tmp_path):
         assert check(index, 30 * queries[1000:]) < 3.5
         check(index, gaussian(400, 16))
         assert index.similar("sku-3").to_arrow().column_names == ["query", "rank", "id", "distance"]
+        assert index.within(queries[:0], 1).to_arrow()["id"].type == pa.large_string()
 
 
 def test_refresh_swaps_builds_under_load_and_old_ones_go(nodes, tmp_path):
@@ -281,6 +311,54 @@ def test_refresh_swaps_builds_under_load_and_old_ones_go(nodes, tmp_path):
     assert hits.to_arrow().num_rows == 10
     with pytest.raises(nearish.ClosedError):
         index.search(queries)
+
+
+def test_a_refresh_without_room_gives_up_and_holds_up_nothing(nodes, tmp_path, monkeypatch):
+    vectors, settings = clustered(5, 16), {"workers": 1, "ray_options": {"resources": {"ssd": 1}}}
+    files, path = write(tmp_path / "files", vectors), tmp_path / "index"
+    index = nearish.cluster.open(nearish.cluster.build(files, path, metric="cosine", shards=1), **settings)
+    nearish.cluster.build(files, path, metric="cosine", shards=1)
+    index._serving = replace(index._serving, start_timeout=0.2)
+    with pytest.raises(nearish.cluster.ClusterError, match=r"1 of 1 actors.*'ssd': 1") as refreshing:
+        index.refresh()
+    with pytest.raises(nearish.cluster.ClusterError, match="'ssd': 1") as opening:
+        nearish.cluster.open(path, start_timeout=0.2, **settings)
+    assert index.search(vectors[3], 1).ids.tolist() == [3]
+
+    # This one can start only once the close frees the resource, and if the failed ones' actors do not take it.
+    waiting, await_start = threading.Event(), Fleet._await_start
+    monkeypatch.setattr(Fleet, "_await_start", lambda *given: (waiting.set(), await_start(*given)))
+    index._serving = replace(index._serving, start_timeout=120)
+    with ThreadPoolExecutor(1) as pool:
+        refreshed = pool.submit(index.refresh)
+        assert waiting.wait(120)
+        index.close()
+        assert refreshed.result() is False
+    assert "closed" in repr(index)
+    del refreshing, opening  # held until now, with the fleets in their tracebacks
+
+
+def test_a_result_is_let_go_once_it_is_digested(nodes):
+    seen = []
+
+    def digest(place, result):
+        assert not any(earlier() is not None for earlier in seen)
+        seen.append(weakref.ref(result))
+        return place, result[0]
+
+    calls = [(50_000, number) for number in range(5)]
+    assert runtime.run_all(lambda *given: np.full(*given), calls, Job(1), "", digest) == [(n, n) for n in range(5)]
+
+
+def test_the_true_neighbours_do_not_depend_on_which_shard_finishes_first():
+    rng = np.random.default_rng(0)
+    nearest = np.sort(rng.integers(0, 300, (5, 30, building.DEPTH))).astype(np.float32)  # with many ties
+    truth = building.Neighbours(30)
+    for place in rng.permutation(5):
+        truth.merge(place, nearest[place])
+    best = np.hstack(nearest).argsort(kind="stable")[:, : building.DEPTH]
+    np.testing.assert_array_equal(truth.homes, best // building.DEPTH)
+    np.testing.assert_array_equal(truth.distances, np.sort(np.hstack(nearest))[:, : building.DEPTH])
 
 
 def test_a_lost_shard_or_worker_is_an_error(nodes, tmp_path):

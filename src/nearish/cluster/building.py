@@ -38,6 +38,18 @@ Probes = dict[str, tuple[Array, Array | None]]
 """Queries to measure with, by name, and their own ids if they are stored rows."""
 
 
+class Neighbours:
+    """The true neighbours of some probes among the shards merged so far: the shard and the distance of each."""
+
+    def __init__(self, count: int) -> None:
+        self.homes, self.distances = np.empty((count, 0), np.int64), np.empty((count, 0), np.float32)
+
+    def merge(self, place: int, nearest: Array) -> None:
+        homes, distances = np.hstack([self.homes, np.full(nearest.shape, place)]), np.hstack([self.distances, nearest])
+        best = np.lexsort((homes, distances))[:, :DEPTH]  # ties go by shard, whichever finished first
+        self.homes, self.distances = np.take_along_axis(homes, best, 1), np.take_along_axis(distances, best, 1)
+
+
 def build(
     files: Any,
     path: disk.PathLike,
@@ -94,11 +106,14 @@ def build(
         measurable = len(cells.shards) > 1 and shape.count > DEPTH
         probes = {name: each for name, each in probes.items() if measurable and len(each[0]) >= LEAST_PROBES}
         threads = min(threads or max(1, min(min(cores), sum(cores) // len(cells.shards))), max(cores))
-        built = _built(generation, cells, shape, settings, queries, probes, threads, job)
-        tables = {name: _measured(cells, metric, probes[name][0], [each[name] for _, each in built]) for name in probes}
+        infos, truths = _built(generation, cells, shape, settings, queries, probes, threads, job)
+        tables = {
+            name: Table.measure(cells, metric, probes[name][0], truth.homes, truth.distances)
+            for name, truth in truths.items()
+        }
 
         shutil.rmtree(staging, ignore_errors=True)
-        folder.publish(generation, Router(cells, tables).pack(), _facts(settings, [info for info, _ in built]))
+        folder.publish(generation, Router(cells, tables).pack(), _facts(settings, infos))
     return root
 
 
@@ -163,7 +178,8 @@ def _built(
     probes: Probes,
     threads: int,
     job: Job,
-) -> list[tuple[dict[str, Any], dict[str, Array]]]:
+) -> tuple[list[dict[str, Any]], dict[str, Neighbours]]:
+    """Each shard's `info()`, and the true neighbours of each set of probes."""
     arguments = asdict(settings) | dict(settings.options) | {"recall": shard_recall(settings.recall)}
     del arguments["dim"], arguments["options"]
     gaps = cells.gaps(queries)[0] if queries is not None and len(queries) else None
@@ -175,7 +191,16 @@ def _built(
             own = queries[np.sort(gaps[:, place].argsort(kind="stable")[:count])]
         rows, file = generation / "staging" / "rows" / str(shard), folder.shard_file(generation, shard)
         calls.append((rows, shape.attributes.names, file, arguments | {"queries": own, "threads": threads}, shared))
-    return runtime.run_all(_build_shard, calls, job, "Building shards", num_cpus=threads, scheduling_strategy="SPREAD")
+    truths = {name: Neighbours(len(each)) for name, (each, _) in probes.items()}
+
+    def digest(place: int, result: tuple[dict[str, Any], dict[str, Array]]) -> dict[str, Any]:
+        info, nearest = result
+        for name, distances in nearest.items():
+            truths[name].merge(place, distances)
+        return info
+
+    options = {"num_cpus": threads, "scheduling_strategy": "SPREAD"}
+    return runtime.run_all(_build_shard, calls, job, "Building shards", digest, **options), truths
 
 
 def _build_shard(
@@ -192,16 +217,6 @@ def _build_shard(
             for row, distances in zip(nearest[name], hits.distances, strict=True):
                 row[: len(distances)] = distances
         return index.info(), nearest
-
-
-def _measured(cells: Cells, metric: str, probes: Array, nearest: list[Array]) -> Table:
-    """Merge each shard's nearest rows into the true neighbours, and see what routing would miss of those."""
-    distances, homes = np.empty((len(probes), 0), np.float32), np.empty((len(probes), 0), np.int64)
-    for place, more in enumerate(nearest):
-        distances, homes = np.hstack([distances, more]), np.hstack([homes, np.full(more.shape, place)])
-        best = distances.argsort(axis=1, kind="stable")[:, :DEPTH]
-        distances, homes = np.take_along_axis(distances, best, 1), np.take_along_axis(homes, best, 1)
-    return Table.measure(cells, metric, probes, homes, distances)
 
 
 def _facts(settings: Settings, infos: list[dict[str, Any]]) -> folder.Manifest:

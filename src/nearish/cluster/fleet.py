@@ -22,6 +22,7 @@ RETRIES = 8  # of one call; without a limit, a query that exhausts a worker's me
 class Serving:
     workers: int | None
     timeout: float | None
+    start_timeout: float
     ray_options: dict[str, Any]
 
 
@@ -30,7 +31,7 @@ class Fleet:
 
     def __init__(self, root: Path, serving: Serving) -> None:
         self.manifest, held = folder.hold(root)
-        weakref.finalize(self, held.close)
+        let_go = weakref.finalize(self, held.close)
         self.router = Router.unpack(held)
         self._ray, self._timeout = runtime.connect(), serving.timeout
         self._shards: list[int] = self.router.cells.shards.tolist()
@@ -51,7 +52,26 @@ class Fleet:
             actor.options(**options | place | serving.ray_options).remote(generation)
             for place in islice(cycle(places), count)
         ]
-        self.on_all("load", np.ones(self.manifest["dim"], np.float32), patient=True)
+        try:
+            self._await_start(serving)
+            self.on_all("load", np.ones(self.manifest["dim"], np.float32), patient=True)
+        except BaseException:  # its traceback would keep this fleet, and with it the actors' resources and the files
+            for worker in self.workers:
+                self._ray.kill(worker)
+            let_go()
+            raise
+
+    def _await_start(self, serving: Serving) -> None:
+        """Ray waits without end for resources that it lacks, in case a node brings them."""
+        ready = [worker.__ray_ready__.remote() for worker in self.workers]
+        _, waiting = self._ray.wait(ready, num_returns=len(ready), timeout=serving.start_timeout)
+        if waiting:
+            free = {name: n for name, n in self._ray.available_resources().items() if not name.startswith("node:")}
+            raise runtime.ClusterError(
+                f"Ray did not start {len(waiting)} of {len(ready)} actors within {serving.start_timeout:g} seconds. "
+                f"Each asks for {serving.ray_options or 'no resources'}, and the cluster has {free} free. "
+                "Add resources (a refresh needs room for two sets of actors), ask for less, or raise start_timeout"
+            )
 
     def _gather(self, calls: list[tuple[Any, ...]], patient: bool = False) -> list[Any]:
         """The answers to calls, each a worker's method and its arguments: all of them, or an error."""
@@ -80,7 +100,7 @@ class Fleet:
                 calls.append((worker.find, request.narrowed(rows), asked))
         return [part for parts in self._gather(calls) for part in parts]
 
-    def everywhere(self, request: Request, k: int | None) -> tuple[Merged, Array]:
+    def everywhere(self, request: Request, k: int | None, own: Array | None = None) -> tuple[Merged, Array]:
         """The hits from every shard, and the number of shards that each query visited."""
         count = len(request.queries)
         visits = np.ones((count, len(self._shards)), bool)
@@ -88,16 +108,16 @@ class Fleet:
             parts = self._ask(request, visits)
         else:  # one shard still checks the arguments, and gives the columns of no hits
             (parts,) = self._gather([(self.workers[0].find, request, {self._shards[0]: request.numbers})])
-        return Merged(parts, count, k), visits.sum(axis=1)
+        return Merged(parts, count, k, own), visits.sum(axis=1)
 
-    def routed(self, request: Request, k: int, recall: float, excluded: Array, stored: bool) -> tuple[Merged, Array]:
+    def routed(self, request: Request, k: int, recall: float, own: Array | None) -> tuple[Merged, Array]:
         """The same, from the shards that the recall calls for."""
-        visits, limits = self.router.route(request.queries, k, recall, excluded, stored)
+        visits, limits = self.router.route(request.queries, k, recall, request.excluded(), stored=own is not None)
         parts = self._ask(request, visits)
-        merged = Merged(parts, len(visits), k)
+        merged = Merged(parts, len(visits), k, own)
         reached = reaches(merged.kth(k)[:, None], request.queries, self.manifest["metric"])
         # Too few hits, or hits farther than the measured queries' were: the measurement does not speak for these.
         more = ~visits & ((reached > limits[:, None]) | np.isinf(reached))
         if more.any():
-            merged = Merged(parts + self._ask(request, more), len(visits), k)
+            merged = Merged(parts + self._ask(request, more), len(visits), k, own)
         return merged, (visits | more).sum(axis=1)

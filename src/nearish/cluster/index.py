@@ -34,7 +34,7 @@ class ClusterIndex:
 
     def __init__(self, path: disk.PathLike, serving: Serving) -> None:
         self._root, self._serving = disk.resolve(path), serving
-        self._mutex = threading.Lock()
+        self._refreshing, self._swapping = threading.Lock(), threading.Lock()  # a close does not wait for a load
         self._current: Fleet | None = Fleet(self._root, serving)  # replaced whole; a call reads it once
 
     @property
@@ -159,15 +159,19 @@ class ClusterIndex:
 
     def refresh(self) -> bool:
         """Swap in the newest build once it is loaded, and return whether there was one. Searches go on meanwhile."""
-        with self._mutex:
+        with self._refreshing:
             if folder.read_manifest(self._root) == self._fleet.manifest:
                 return False
-            self._current = Fleet(self._root, self._serving)
+            fleet = Fleet(self._root, self._serving)
+            with self._swapping:
+                if self._current is None:  # closed meanwhile
+                    return False
+                self._current = fleet
             return True
 
     def close(self) -> None:
         """End the actors, once the searches in flight have returned."""
-        with self._mutex:
+        with self._swapping:
             self._current = None
 
     def __enter__(self) -> Self:
@@ -182,16 +186,19 @@ def open(
     *,
     workers: int | None = None,
     timeout: float | None = None,
+    start_timeout: float = 120,
     ray_options: dict[str, Any] | None = None,
 ) -> ClusterIndex:
     """Serve the index that `build` left in a folder, on the running Ray cluster or else on a new local one.
 
     `workers` actors share the shards: by default one for each shard, up to one for each core. A call that has waited
-    `timeout` seconds for them raises ClusterError. `ray_options` are Ray's options for those actors.
+    `timeout` seconds for them raises ClusterError, and so does an open or a refresh whose actors Ray has not started
+    after `start_timeout`. `ray_options` are Ray's options for those actors.
     """
     workers = None if workers is None else checked_number("workers", workers, Option(1, math.inf))
     timeout = None if timeout is None else checked_number("timeout", timeout, Option(0.001, 10**6, 0))
-    return ClusterIndex(path, Serving(workers, timeout, dict(ray_options or {})))
+    start_timeout = checked_number("start_timeout", start_timeout, Option(0.001, 10**6, 0))
+    return ClusterIndex(path, Serving(workers, timeout, start_timeout, dict(ray_options or {})))
 
 
 def _request(
@@ -222,16 +229,16 @@ def _search(
     if effort is not None and recall is not None:
         raise InputError("give recall or effort, not both")
     recall = checked_recall(fleet.manifest["recall"] if recall is None else recall)
-    accuracy = {"recall": shard_recall(recall)} if effort is None else {"effort": effort}
-    request, lone = _request(fleet, "search", queries, filters, threads, k=k, exact=exact, **accuracy)
-    ragged, excluded = bool(request.each), np.array(list(map(len, request.excluded())))
-    if own is not None and len(own):
-        request = request.leaving_out(own)
+    depth, within_shards = k, shard_recall(recall)
+    if own is not None:  # a query finds itself too, and the k others may suffer all the misses
+        depth, within_shards = k + 1, 1 - (1 - within_shards) * k / (k + 1)
+    accuracy = {"recall": within_shards} if effort is None else {"effort": effort}
+    request, lone = _request(fleet, "search", queries, filters, threads, k=depth, exact=exact, **accuracy)
     if exact or request.filtered or not len(request.queries):
-        merged, shards = fleet.everywhere(request, k)
+        merged, shards = fleet.everywhere(request, k, own)
     else:
-        merged, shards = fleet.routed(request, k, recall, excluded, stored=own is not None)
-    return merged.hits(shards, lone, ragged)
+        merged, shards = fleet.routed(request, k, recall, own)
+    return merged.hits(shards, lone, ragged=bool(request.each))
 
 
 def _read(fleet: Fleet, call: str, ids: Array | None, **arguments: Any) -> list[tuple[Array, Any]]:

@@ -31,10 +31,13 @@ class Part(NamedTuple):
 
     @classmethod
     def of(cls, hits: Hits, queries: Array, described: bool) -> Self:
-        flat = np.concatenate if isinstance(hits.ids, list) else np.ravel
-        counts = [len(ids) for ids in hits.ids] if isinstance(hits.ids, list) else hits.ids.shape[1]
-        items = packed(hits._table()) if described else None
-        return cls(queries.repeat(counts), flat(hits.ids), flat(hits.distances), items)
+        items = packed(hits.items()) if described else None
+        if not isinstance(hits.ids, list):
+            return cls(queries.repeat(hits.ids.shape[1]), hits.ids.ravel(), hits.distances.ravel(), items)
+        if not hits.ids:  # no queries, and so no array to take the ids' type from
+            return cls(queries, np.asarray(hits.items([])["id"]), np.empty(0, np.float32), items)
+        counts = [len(ids) for ids in hits.ids]
+        return cls(queries.repeat(counts), np.concatenate(hits.ids), np.concatenate(hits.distances), items)
 
 
 class ClusterHits(Hits):
@@ -52,12 +55,14 @@ class ClusterHits(Hits):
 
 
 class Merged:
-    """The nearest `k` of each of `count` queries, flat and in order."""
+    """The nearest `k` of each of `count` queries, flat and in order, without each one's `own` id."""
 
-    def __init__(self, parts: list[Part], count: int, k: int | None) -> None:
+    def __init__(self, parts: list[Part], count: int, k: int | None, own: Array | None = None) -> None:
         queries, ids, distances = (np.concatenate([part[field] for part in parts]) for field in range(3))
         order = np.lexsort((distances, queries))
-        self.counts = np.bincount(queries, minlength=count)
+        if own is not None:
+            order = order[(ids != own[queries])[order]]
+        self.counts = np.bincount(queries[order], minlength=count)
         if k is not None:
             order = order[np.arange(len(order)) - (self.counts.cumsum() - self.counts).repeat(self.counts) < k]
             self.counts = np.minimum(self.counts, k)

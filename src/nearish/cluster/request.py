@@ -9,7 +9,7 @@ import numpy as np
 from nearish.catalog.id_arrays import as_ids
 from nearish.errors import InputError
 from nearish.memory import Array
-from nearish.searches import _each_ids, _each_where
+from nearish.searches import each_ids, each_where
 
 
 def _plain(value: Any) -> Any:
@@ -33,7 +33,7 @@ class Request:
         each = {}
         for name, given in filters.items():
             given = _plain(given)
-            entries = _each_where(given) if name == "where" else _each_ids(given)
+            entries = each_where(given) if name == "where" else each_ids(given)
             tidy = _plain if name == "where" else as_ids
             if entries is None:
                 shared |= {} if given is None else {name: tidy(given)}
@@ -50,16 +50,10 @@ class Request:
         """Whether the matching items could be anywhere."""
         return "among" in self.shared or self.shared.get("where", {}) != {} or bool(self.each.keys() - {"exclude"})
 
-    def excluded(self) -> list[Any]:
-        """The ids that each query leaves out."""
+    def excluded(self) -> Array:
+        """How many ids each query leaves out."""
         lists = self.each.get("exclude") or [self.shared.get("exclude")] * len(self.queries)
-        return [() if ids is None else ids for ids in lists]
-
-    def leaving_out(self, own: Array) -> Self:
-        """With one more excluded id for each query."""
-        lists = [[*ids, item] for ids, item in zip(self.excluded(), own.tolist(), strict=True)]
-        shared = {name: value for name, value in self.shared.items() if name != "exclude"}
-        return replace(self, shared=shared, each=self.each | {"exclude": lists})
+        return np.array([0 if ids is None else len(ids) for ids in lists], np.int64)
 
     def narrowed(self, rows: Array) -> Self:
         """For some of the queries, given by ascending rows."""

@@ -90,21 +90,33 @@ def explained(doing: str) -> Iterator[None]:
         raise ClusterError(f"{doing} failed; check the Ray cluster and try again. Ray says: {error}") from error
 
 
-def run_all(task: Callable[..., Any], calls: list[tuple[Any, ...]], job: Job, stage: str, **options: Any) -> list[Any]:
-    """The results of a Ray task for each tuple of arguments. Ray runs a task again if its worker dies."""
+def run_all(
+    task: Callable[..., Any],
+    calls: list[tuple[Any, ...]],
+    job: Job,
+    stage: str,
+    digest: Callable[[int, Any], Any] = lambda place, result: result,
+    **options: Any,
+) -> list[Any]:
+    """The results of a Ray task for each tuple of arguments. Ray runs a task again if its worker dies.
+
+    `digest` gets each call's place and result as it arrives, and only what it returns is kept.
+    """
     ray = ray_module()
     remote = ray.remote(task).options(**options)
-    started = pending = [remote.remote(*arguments) for arguments in calls]
+    pending = {remote.remote(*arguments): place for place, arguments in enumerate(calls)}
+    results: list[Any] = [None] * len(calls)
     try:
         with explained(stage):
             while pending:
-                job.report(stage, len(started) - len(pending), len(started))
-                done, pending = ray.wait(pending)
-                ray.get(done)  # to fail at the first error
-            job.report(stage, len(started), len(started))
-            return list(ray.get(started))
+                job.report(stage, len(calls) - len(pending), len(calls))
+                (done,), _ = ray.wait(list(pending))
+                place = pending.pop(done)
+                results[place] = digest(place, ray.get(done))
+            job.report(stage, len(calls), len(calls))
+            return results
     finally:
         for unfinished in pending:  # they would go on writing to a folder that is about to be deleted
             ray.cancel(unfinished, force=True)
         if pending:
-            ray.wait(pending, num_returns=len(pending), timeout=10, fetch_local=False)
+            ray.wait(list(pending), num_returns=len(pending), timeout=10, fetch_local=False)
