@@ -91,6 +91,27 @@ def test_deleting(store):
     assert matching(store, None) == "bd"
 
 
+@pytest.mark.parametrize("value", [{"url": "x"}, {}, [], [{"url": "x"}], [None], [["x"]], 2**70, float("nan")])
+def test_none_matches_only_a_missing_key_or_a_null(store, value):
+    store.add_texts(["e", "f"], [{"source": value}, {"source": None}], ids=["e", "f"])
+    assert matching(store, {"source": {"$ne": None}}) == matching(store, {"source": {"$nin": [None, "x"]}}) == "e"
+    store.delete(filter={"source": None})
+    assert matching(store, None) == "e"
+    store.add_texts(["e"], [{}], ids=["e"])
+    assert matching(store, {"source": None}) == "e"
+
+
+@pytest.mark.parametrize(
+    ("test", "kept"),
+    [({"$ne": "y"}, "ace"), ({"$ne": 3}, "c"), ({"$nin": ["x", 3.0]}, "ac"), ({"$not": {"$in": ["x"]}}, "a")],
+)
+def test_a_negation_spares_the_lists_that_hold_its_item(store, test, kept):
+    store.add_texts(["e"], [{"tags": "y"}], ids=["e"])
+    assert matching(store, {"tags": {"$not": test}}) == kept
+    store.delete(filter={"tags": test})
+    assert matching(store, None) == kept
+
+
 def test_a_refused_write_adds_nothing(store):
     with pytest.raises(nearish.InputError, match="document 'f'"):
         store.add_texts(["e", "f"], [{}, {"seen": datetime.date(2024, 1, 1)}], ids=["e", "f"])

@@ -2,6 +2,7 @@
 
 An attribute has one type, but a key of the metadata may hold any. So the metadata is kept whole as JSON, and each
 value that a filter can test is also kept in a column named for its type and its key, such as "number:page".
+Any other value but null is marked in a column such as "other:source".
 """
 
 import json
@@ -39,13 +40,16 @@ def as_attributes(id: str, document: Document) -> dict[str, Any]:
         raise InputError(f"the metadata of document {id!r} must be JSON values; convert it: {error}") from None
     attributes: dict[str, Any] = {TEXT: document.page_content, METADATA: whole}
     for key, given in json.loads(whole).items():
-        for value in given if isinstance(given, list) else [given]:
-            if name := _type(value):
-                stored = float(value) if name == "number" else value
-                if isinstance(given, list):
-                    attributes.setdefault(f"{name}[]:{key}", []).append(stored)
-                else:
-                    attributes[f"{name}:{key}"] = stored
+        values = given if isinstance(given, list) else [given]
+        testable = [(name, value) for value in values if (name := _type(value)) and value == value]  # NaN is not
+        for name, value in testable:
+            stored = float(value) if name == "number" else value
+            if isinstance(given, list):
+                attributes.setdefault(f"{name}[]:{key}", []).append(stored)
+            else:
+                attributes[f"{name}:{key}"] = stored
+        if not testable and given is not None:
+            attributes[f"other:{key}"] = True
     return attributes
 
 
@@ -89,7 +93,7 @@ def _condition(key: str, operator: str, operand: Any, columns: Collection[str]) 
     options: list[Where] = []
     for value in operand if operator == "$in" else [operand]:
         if value is None and operator in ("$eq", "$in"):
-            held = [f"{name}{shape}:{key}" for name in TYPES for shape in ("", "[]")]
+            held = [f"other:{key}", *(f"{name}{shape}:{key}" for name in TYPES for shape in ("", "[]"))]
             options.append({"$not": _any([{column: {"$ne": None}} for column in held if column in columns])})
         elif name := _type(value):
             for each in ("number", "long") if name in ("number", "long") else (name,):
@@ -97,8 +101,11 @@ def _condition(key: str, operator: str, operand: Any, columns: Collection[str]) 
         else:
             raise InputError(f"{key!r} can be compared with text, a number or a boolean; got {value!r:.80}")
     for name, values in by_type.items():
-        if (column := f"{name}{'[]' if operator == '$contains' else ''}:{key}") in columns:
+        if operator != "$contains" and (column := f"{name}:{key}") in columns:
             options.append({column: {operator: values if operator == "$in" else values[0]}})
+        # A list equals each of its items, so that $ne and $nin keep it out and are still exact complements.
+        if operator in ("$contains", "$eq", "$in") and (column := f"{name}[]:{key}") in columns:
+            options += [{column: {"$contains": value}} for value in values]
     return _any(options)
 
 
