@@ -201,6 +201,29 @@ def test_a_file_beside_a_read_only_database(index, tmp_path):
         assert rows(db, "SELECT id FROM a_search(?, top_n := 1)", VECTORS[4]) == [(IDS[4],)]
 
 
+def test_a_path_follows_its_file_until_it_is_unregistered(db, index, tmp_path):
+    path = tmp_path / "a.nearish"
+    nearish.build(VECTORS, metric="euclidean", kind="vamana").save(path)
+    nearish.sql.register(db, "a", path)
+    with nearish.open(path, write=True) as writer:
+        writer.add(QUERIES[0], 300)
+        assert rows(db, "SELECT id FROM a_search(?, top_n := 1, exact := true)", QUERIES[0]) == [(300,)]
+        writer.update(7, {"colour": "red"})
+        assert rows(db, "SELECT id FROM a_items WHERE colour = 'red'") == [(7,)]
+        writer.remove(0)
+        assert rows(db, "SELECT min(source) FROM a_edges") == [(1,)]
+        writer.remove([1, 2])
+        assert rows(db, "SELECT count FROM nearish_indexes WHERE name = 'a'") == [(298,)]
+
+    opened = [nearish.sql._entries[db]["a"].index]
+    nearish.sql.register(db, "a", path)
+    opened.append(nearish.sql._entries[db]["a"].index)
+    for name in ("a", "articles"):
+        nearish.sql.unregister(db, name)
+    assert [repr(each) for each in opened] == ["<nearish.Index, closed>"] * 2
+    assert len(index) == 300
+
+
 def test_building_from_a_query_and_listing_the_graph(db):
     result = db.sql("SELECT id, embedding, title FROM articles WHERE shelf > 0")
     index = nearish.build(

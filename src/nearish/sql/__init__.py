@@ -28,9 +28,19 @@ class _Entry:
 
     name: str
     index: Index
+    opened: bool  # here, from a path, so that nobody else can refresh or close it
     functions: list[str] = field(default_factory=list)
     macros: list[str] = field(default_factory=list)
     views: list[str] = field(default_factory=list)
+
+    def current(self) -> Index:
+        if self.opened:
+            self.index.refresh()
+        return self.index
+
+    def release(self) -> None:
+        if self.opened:
+            self.index.close()
 
 
 _entries: "weakref.WeakKeyDictionary[DuckDBPyConnection, dict[str, _Entry]]" = weakref.WeakKeyDictionary()
@@ -46,21 +56,21 @@ def register(
     """
     entries = _entries_of(connection)
     key = _key(name)
-    if isinstance(index, str | os.PathLike):
-        index = nearish.open(index)
-    elif not isinstance(index, Index):
+    if not isinstance(index, Index | str | os.PathLike):
         raise InputError(f"index must be a nearish.Index or the path of an index file; got {index!r:.80}")
-    functions = {f"{name}_{macro.call}": Function(macro, index, threads) for macro in MACROS}
-    views = {
-        f"{name}_items": LiveTable(index.items, lambda: index.items([]).schema),
-        f"{name}_edges": LiveTable.of_edges(index),
-    }
     if key not in entries:
-        _refuse_to_hide(connection, [*functions, *views, *([] if entries else [LISTING])])
+        names = [f"{name}_{suffix}" for suffix in (*(macro.call for macro in MACROS), "items", "edges")]
+        _refuse_to_hide(connection, names if entries else [*names, LISTING])
+    if isinstance(index, Index):
+        entry = _Entry(name, index, opened=False)
     else:
+        entry = _Entry(name, nearish.open(index, threads=threads), opened=True)
+    functions = {f"{name}_{macro.call}": Function(macro, entry.current, threads) for macro in MACROS}
+    views = {f"{name}_items": LiveTable.of_items(entry.current), f"{name}_edges": LiveTable.of_edges(entry.current)}
+    if key in entries:
         _drop(connection, entries[key])
 
-    entry = entries[key] = _Entry(name, index)
+    entries[key] = entry
     for macro_name, function in functions.items():
         # Functions belong to the database and macros to the connection, so a cursor may use the same name.
         function_name = f"nearish_{uuid.uuid4().hex}"
@@ -72,13 +82,14 @@ def register(
         connection.register(view_name, table)
         entry.views.append(view_name)
     listing = LiveTable(
-        lambda: indexes_table({each.name: each.index for each in entries.values()}), lambda: indexes_table({}).schema
+        lambda: indexes_table({each.name: each.current() for each in entries.values()}),
+        lambda: indexes_table({}).schema,
     )
     connection.register(LISTING, listing)
 
 
 def unregister(connection: "DuckDBPyConnection", name: str) -> None:
-    """Remove what `register` added. The index stays open."""
+    """Remove what `register` added. An index that it opened from a path is closed; any other stays open."""
     entries = _entries_of(connection)
     if _key(name) not in entries:
         raise InputError(f"no index is registered as {name!r:.80}; there are {[e.name for e in entries.values()]}")
@@ -119,3 +130,4 @@ def _drop(connection: "DuckDBPyConnection", entry: _Entry) -> None:
         connection.unregister(name)
     for name in entry.functions:
         connection.remove_function(name)
+    entry.release()

@@ -1,7 +1,7 @@
 """The table macros, and the Arrow function under each, which DuckDB calls with up to 2,048 queries at a time."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -35,9 +35,10 @@ def id_type(index: Index) -> pa.DataType:
 class Function:
     """One call of one index, from columns of arguments to a list of hits for each row."""
 
-    def __init__(self, macro: Macro, index: Index, threads: int | None) -> None:
-        self._macro, self._index, self._threads = macro, index, threads
-        self._dim, self._id_type = index.info()["dim"], id_type(index)
+    def __init__(self, macro: Macro, current: Callable[[], Index], threads: int | None) -> None:
+        """`current` brings the index up to date, and returns it."""
+        self._macro, self._current, self._index, self._threads = macro, current, current(), threads
+        self._dim, self._id_type = self._index.info()["dim"], id_type(self._index)
         self._id_sql = "BIGINT" if self._id_type == pa.int64() else "VARCHAR"
         self._query_sql = (
             self._id_sql if macro.call == "similar" else f"FLOAT[{self._dim}]"
@@ -74,6 +75,7 @@ class Function:
 
     def answer(self, queries: Any, settings: Any, among: Any, exclude: Any) -> pa.Array:
         """A NULL query has no hits."""
+        self._current()
         rows = pa.table({"query": queries, "among": among, "exclude": exclude})
         answers, places = [], np.full(len(rows), -1)
         done = 0
@@ -113,8 +115,8 @@ class Function:
             ids, distances = (np.concatenate(each) if len(each) else np.empty(0) for each in (ids, distances))
         else:
             counts = np.full(len(ids), ids.shape[1])
-        if ids.size and ids.dtype == object and self._id_type == pa.int64():
-            raise InputError("the index had no ids when it was registered, and now has strings; register it again")
+        if ids.size and (ids.dtype == object) != (self._id_type == pa.string()):
+            raise InputError("the type of the index's ids has changed since it was registered; register it again")
         offsets = np.append(0, counts.cumsum())
         columns = {
             "id": pa.array(ids.ravel() if ids.size else [], self._id_type),

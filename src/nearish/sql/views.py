@@ -36,12 +36,16 @@ class LiveTable:
     columns: Callable[[], pa.Schema]
 
     @classmethod
-    def of_edges(cls, index: Index) -> Self:
+    def of_items(cls, current: Callable[[], Index]) -> Self:
+        return cls(lambda: current().items(), lambda: current().items([]).schema)
+
+    @classmethod
+    def of_edges(cls, current: Callable[[], Index]) -> Self:
         def columns() -> pa.Schema:
-            ids = id_type(index)
+            ids = id_type(current())
             return pa.schema({"source": ids, "target": ids, "rank": pa.int32(), "distance": pa.float32()})
 
-        return cls(lambda: index.edges().select(columns().names).cast(columns()), columns)
+        return cls(lambda: current().edges().select(columns().names).cast(columns()), columns)
 
     def __arrow_c_schema__(self) -> object:
         return self.columns().__arrow_c_schema__()
