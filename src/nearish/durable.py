@@ -170,7 +170,10 @@ class Home:
             except BaseException:
                 self.forget()  # the file may have been replaced all the same
                 raise
-        return self._read_back(job)
+        try:
+            return self._read_back(job)
+        except MemoryError as error:  # which alone would say that nothing has changed
+            raise FileError(f"{self.path} is written, but memory ran out in reading it; open it again") from error
 
     def absorb(self, plan: Plan, job: Job) -> State:
         """Apply a change by building the index again, in a stream. It takes no log: the new file is its commit."""
@@ -189,10 +192,11 @@ class Home:
         if snapshot.store.paged and snapshot.stale and self._writes >= self._next_rebuild:
             try:
                 return self.absorb(Plan(Change("remove"), snapshot, state.catalog, None), job)
-            except OSError as error:
+            except (OSError, MemoryError) as error:
                 self._next_rebuild = 2 * self._writes + 16
+                cause = str(error) or "out of memory"
                 warnings.warn(
-                    f"the write is saved, but searches slow down until the index is rebuilt: {error}", stacklevel=5
+                    f"the write is saved, but searches slow down until the index is rebuilt: {cause}", stacklevel=5
                 )
                 return state
         try:
@@ -200,7 +204,7 @@ class Home:
             large = position.end / (LOG_BYTES + size * LOG_SHARE)
             slow = self._replay_seconds / (REPLAY_SECONDS + size * REPLAY_SECONDS_PER_BYTE)
             return self.fold(state, job) if max(large, slow, snapshot.burden()) > self._postponed else state
-        except OSError:
+        except (OSError, MemoryError):
             self._postponed *= 2
             return state
 
