@@ -163,3 +163,54 @@ def test_arrays_in_memory_come_in_batches_too(form, small_batches):
     for count in (49, 51):
         with pytest.raises(InputError, match=f"ids for {count} items"):
             list(nearish.Source(VECTORS, ids=range(count)).batches())
+
+
+def test_links_in_a_folder_give_each_file_once():
+    for folder, shift in (("parts/b", 0), ("parts/c", 1), ("elsewhere", 2)):
+        Path(folder).mkdir(parents=True)
+        np.save(f"{folder}/v.npy", VECTORS + shift)
+    links = {"a": "c", "b/loop": "..", "b/same.npy": "v.npy", "d": "../elsewhere", "e": "../elsewhere", "self": "self"}
+    for link, target in links.items():
+        Path("parts", link).symlink_to(target, target_is_directory=not target.endswith(".npy"))
+    source = read("parts")
+    assert [path.as_posix() for path in source.files] == ["parts/b/v.npy", "parts/c/v.npy", "parts/d/v.npy"]
+    np.testing.assert_array_equal(source.vectors, np.concatenate([VECTORS + shift for shift in range(3)]))
+
+
+@pytest.mark.parametrize("name", ["v.npy.gz", "v.bvecs.gz", "v.fbin.zst", "v.h5.bz2", "v.parquet.lz4", "v.arrow.gz"])
+def test_a_compressed_binary_file_must_be_decompressed(name):
+    Path("parts").mkdir()
+    with pa.output_stream(f"parts/{name}") as file:
+        file.write(VECTORS.tobytes())
+    for path in ("parts", f"parts/{name}"):
+        with pytest.raises(InputError, match="decompress it first"):
+            read(path)
+
+
+def test_parquet_that_is_only_named_after_its_codec_is_read():
+    pd.DataFrame({"v": list(VECTORS)}).to_parquet("v.parquet.gz", compression="gzip")
+    np.testing.assert_array_equal(read("v.parquet.gz").vectors, VECTORS)
+
+
+@pytest.mark.parametrize("name", ["train", "test", "id"])
+@pytest.mark.parametrize("chunked", [False, True])
+def test_hdf5_values_that_were_never_written_are_refused(name, chunked):
+    shape = (50,) if name == "id" else (10**12, 6)
+    with h5py.File("v.h5", "w", userblock_size=512) as file:
+        dataset = file.create_dataset(name, shape, "i4", chunks=(10, *shape[1:]) if chunked else None)
+        if chunked:
+            dataset[:10] = 1
+        if name != "train":
+            file["train"] = VECTORS
+    with pytest.raises(FileError, match=f"{name}.*not all of its values were written"):
+        read("v.h5")
+
+
+def test_hdf5_is_checked_only_where_it_is_read():
+    with h5py.File("v.h5", "w") as file:
+        file.create_dataset("train", data=VECTORS, chunks=(7, 4))
+        file.create_dataset("spare", (10**12, 6), "f4")
+        file.create_virtual_dataset("virtual", h5py.VirtualLayout((10**12, 6), "f4"))
+    np.testing.assert_array_equal(read("v.h5").vectors, VECTORS)
+    with pytest.raises(FileError, match="other files"):
+        read("v.h5", vector="virtual")

@@ -66,6 +66,7 @@ SAME = {
     "psql": TABS.replace("\t", "|") + "(2 rows)\n",
     "wide": WIDE,
     "wide from pandas": WIDE.replace("dim_", ""),
+    "numbered from 1": WIDE.replace("dim_0,dim_1,dim_2", "1,2,3"),
     "decimal commas": WIDE.replace(",", ";").replace(".", ","),
 }
 
@@ -253,3 +254,84 @@ def test_any_text_comes_back_from_pythons_writer(small_batches, notes, delimiter
 def test_a_quote_inside_a_field_is_text(small_batches):
     text = "id\tnote\tv\n" + "".join(f'{row}\t5" nail\t[1,2]\n' for row in range(51))
     assert contents("v.tsv", text)[2] == {"note": ['5" nail'] * 51}
+
+
+STRAYS = [
+    ['"Open', '"Other" story'],
+    ['"Foo" bar', "plain"],
+    ['"Open', 'a 12"'],
+    ['"Open', "plain", "plain", 'closed"', 'said "hi" twice'],
+    ["plain", '"Open'],
+    ['"', '"', '""x'],
+]
+
+
+@pytest.mark.parametrize("titles", STRAYS)
+@pytest.mark.parametrize("before", [0, 40])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "{0}\t{1}\t[{0},0.5]\n",
+        "{0},{1},[{0},0.5]\r\n",
+        "{0}|[{0},0.5]|{1}\n",
+        "{0}   ,  {1}   ,  [{0},0.5]\n",
+        "{0};{1};{0}.0;0.5\n",
+    ],
+)
+def test_an_export_without_quotes_keeps_every_row_and_quote(small_batches, row, before, titles):
+    titles = ["plain"] * before + titles
+    text = "".join(row.format(number, title) for number, title in enumerate(titles))
+    vectors, ids, columns = contents("v.csv", text, id=0)
+    assert (vectors, ids) == ([[number, 0.5] for number in range(len(titles))], list(range(len(titles))))
+    assert list(columns.values()) == [titles]
+
+
+def test_a_stray_quote_in_the_first_rows_makes_all_quotes_text(small_batches):
+    titles = ['"Foo" bar', '"Whole"', *["plain"] * 40, '"Whole"', '""']
+    text = "id\ttitle\tv\n" + "".join(f"{row}\t{title}\t[1,2]\n" for row, title in enumerate(titles))
+    assert contents("v.tsv", text)[2] == {"title": titles}
+
+
+@pytest.mark.parametrize("vector", ['"[1,2]"', "[1,2]"])
+def test_a_stray_quote_leaves_the_quoted_fields_around_it_alone(small_batches, vector):
+    titles = {'"a, b"': "a, b", '"5" nail': '"5" nail', '"two\nlines"': "two\nlines"}
+    text = "id,title,v\n" + "".join(f"1,{title},{vector}\n" for title in titles) * 20
+    assert contents("v.csv", text)[2] == {"title": list(titles.values()) * 20}
+
+
+def test_a_separator_inside_quotes_is_not_the_files():
+    assert contents("v.csv", '"a; b",0.5,-2,3.25\n"c; d",4,0.125,6\n') == (VECTORS, ["a; b", "c; d"], None)
+
+
+def test_a_file_that_ends_inside_quoted_text_is_cut_short():
+    with pytest.raises(InputError, match="line 3: a quote is never closed"):
+        contents("v.csv", 'v0,v1,note\n0.5,1.5,tea\n0.5,1.5,"cut sh')
+
+
+@pytest.mark.parametrize(("word", "mark", "between"), [("", ".", ","), ("word,", ".", ","), ("word,", ",", ";")])
+def test_a_header_numbered_from_one_is_no_item(word, mark, between):
+    text = f"{word}1,2,3,4\n" + f"{word and 'tea,'}0.5,1.5,-2.5,3\n" * 2
+    assert contents("v.csv", text.replace(",", between).replace(".", mark))[0] == [[0.5, 1.5, -2.5, 3]] * 2
+
+
+def test_a_first_row_that_counts_from_one_among_integers_is_an_item():
+    assert contents("v.csv", "1,2,3,4\n5,6,7,8\n")[0] == [[1, 2, 3, 4], [5, 6, 7, 8]]
+    assert contents("v.csv", "a,1,2,3\nb,4,5,6.5\n")[1] == ["a", "b"]
+
+
+def test_a_repeated_key_is_not_taken_for_a_dimension():
+    text = "".join(f"{row // 2},0.5,1.5\n" for row in range(20))
+    with pytest.raises(InputError, match="may be ids or a dimension"):
+        contents("v.csv", text)
+    assert contents("v.csv", text, id=0)[0] == [[0.5, 1.5]] * 20
+    assert contents("v.csv", "1,2,5\n1,3,4\n")[0] == [[1, 2, 5], [1, 3, 4]]
+
+
+def test_integers_of_nineteen_digits_are_numbers_if_they_fit():
+    columns = contents("v.csv", f"a,b,c,v\n{2**63 - 1},{2**63},{2**62},[1]\n1,1,0.5,[1]\n")[2]
+    assert columns == {"a": [2**63 - 1, 1], "b": [str(2**63), "1"], "c": [str(2**62), "0.5"]}
+
+
+def test_lines_are_told_from_rows_beside_a_null_vector():
+    assert contents("v.tsv", '1\t"Open\t[1,0]\n2\t12"\tNULL\n3\tx\t[0,1]\n', skip_null=True)[1] == [1, 3]
+    assert contents("v.csv", 'id|v|t\n1|[1,0]|"a\n||b"\n2|[0,1]|c\n')[2] == {"t": ["a\n||b", "c"]}

@@ -11,7 +11,7 @@ import numpy as np
 
 from nearish.errors import FileError, InputError
 from nearish.memory import Array
-from nearish.readers.request import Request, id_name, listing, named, reading
+from nearish.readers.request import NoSuchColumnError, Request, id_name, listing, named, reading
 from nearish.readers.source import MOST_COMPRESSION, Batch, Stream, batch_rows, labelled, matrix_shape, stacked
 
 READ_BYTES = 1 << 20  # an archive copies what it reads, which is cheap while that is in cache
@@ -108,7 +108,7 @@ def chosen(path: Path, arrays: Mapping[str, Stored], request: Request) -> Part:
     if isinstance(request.vector, str | int):
         vector = named(request.vector, names, path, "array")
     elif request.vector is not None:
-        raise InputError(f"vector must be the name of one array of {path}; it has {listing(names)}")
+        raise NoSuchColumnError(f"vector must be the name of one array of {path}; it has {listing(names)}")
     else:
         matrices = [name for name, each in arrays.items() if len(each.shape) == 2 and each.dtype.kind in "biuf"]
         if len(matrices := matrices or names) != 1:

@@ -12,8 +12,9 @@ from pyarrow import csv
 
 from nearish.errors import InputError
 from nearish.readers.column_types import COMMA, POINT
-from nearish.readers.dialect import NULLS, dialect_of
+from nearish.readers.dialect import dialect_of
 from nearish.readers.lines import Block, blocks, first_block
+from nearish.readers.quotes import NULLS
 from nearish.readers.request import Request
 from nearish.readers.sheets import Piece, Sheet, check_names, in_threads
 
@@ -40,12 +41,12 @@ class Delimited(Sheet):
         return self._names
 
     def sample(self) -> Piece:
-        block = first_block(self._path, self._encoding, self._dialect.end_of).after(self._dialect.skipped)
+        block = first_block(self._path, self._encoding, self._dialect.quotes.cut).after(self._dialect.skipped)
         return self._piece(self._names, (), block).head()
 
     def pieces(self, names: Collection[str] | None, numbers: Collection[str] = ()) -> Iterator[Piece]:
         wanted = [name for name in self._names if names is None or name in names]
-        found = blocks(self._path, self._encoding, end_of=self._dialect.end_of)
+        found = blocks(self._path, self._encoding, self._dialect.quotes.cut)
         rows = (block.after(max(0, self._dialect.skipped + 1 - block.line)) for block in found)
         return in_threads(functools.partial(self._piece, wanted, frozenset(numbers)), rows if wanted else ())
 

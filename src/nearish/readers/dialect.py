@@ -12,16 +12,16 @@ from dataclasses import dataclass, replace
 from nearish.errors import InputError
 from nearish.readers.cells import SQLCMD_WIDTH, VECTOR_TEXT
 from nearish.readers.lines import MAX_LINE, Block
+from nearish.readers.quotes import LIST, NULLS, QUOTED, Quotes
 from nearish.readers.sheets import MAX_COLUMNS
 
 DELIMITERS = "\t;|,"  # in order of preference: text holds commas more often than it holds tabs
-NULLS = ("", "NULL", r"\N")  # as databases write them
 SNIFFED_ROWS = 100
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-QUOTED = r'"(?:[^"]++|"")*+"'
 
 IS_VALUE = re.compile(rf"{NUMBER}$|[-+]?\d+,\d+([eE][-+]?\d+)?$|{VECTOR_TEXT}").match
 IS_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?").fullmatch  # unlike 1,234
+IS_FRACTION = re.compile(r"[-+]?(?:\d*[.,]\d+(?:[eE][-+]?\d+)?|\d+[eE]-\d+)").fullmatch
 IS_RULE = re.compile(r"[-+ ]*--[-+ ]*").fullmatch  # under the header of sqlcmd and psql
 IS_FOOTER = re.compile(r"\(\d+ rows?( affected)?\)|\x1a").fullmatch
 # bcp and sqlcmd put no quotes around a vector, even between commas, and sqlcmd may cut off its end.
@@ -35,20 +35,16 @@ class Dialect:
     delimiter: str = ","
     bare_vectors: bool = False
     padded: bool = False  # spaces around the fields are not part of them
+    quoting: bool | None = None  # whether its writer quotes fields, where the first rows show that
     decimal: str = "."
     names: tuple[str, ...] = ()  # empty for a column with no name
     headed: bool = True
     skipped: int = 0  # lines before the first row
     empty_rows: bool = False
 
-    def end_of(self, data: bytes) -> int:
-        """Where the last whole row ends: a quoted field can hold line ends, and a quote inside a field is just text."""
-        before = re.escape(self.delimiter) + r"\n" + " " * self.padded
-        closed = re.compile(rf'(?:[^"]*+(?:(?<![^{before}]){QUOTED}|(?<=[^{before}])"))*+[^"]*+'.encode())
-        end = data.rfind(b"\n") + 1
-        while end and b'"' in data and (found := closed.match(data, 0, end)) and found.end() < end:
-            end = data.rfind(b"\n", 0, found.end()) + 1
-        return end
+    @property
+    def quotes(self) -> Quotes:
+        return Quotes(self.delimiter, self.padded, self.quoting)
 
     def quoted(self, block: Block) -> Block:
         if not self.bare_vectors:
@@ -74,15 +70,30 @@ class Dialect:
 
 
 def _sniffed(dialect: Dialect, block: Block) -> list[tuple[int, list[str]]]:
-    return list(itertools.islice(dialect.rows(block), SNIFFED_ROWS))
+    mended, stop = dialect.quotes.mended(block.data, len(block.data), len(block.data), last=False)
+    return list(itertools.islice(dialect.rows(block._replace(data=mended + block.data[stop:])), SNIFFED_ROWS))
 
 
-def _regularity(dialect: Dialect, block: Block) -> int:
-    """How many of the first rows have the usual number of fields."""
+def _quoting(dialect: Dialect, block: Block, first: int) -> bool | None:
+    """Quotes are used if they enclose vectors or line ends. A stray one among lines that need none shows otherwise."""
+    rows = block.after(first)
+    if re.search(f'"{LIST}"'.encode(), rows.data):
+        return True
+    mended, stop = dialect.quotes.mended(rows.data, len(rows.data), len(rows.data), last=False)
+    if len(mended) == stop:
+        closed = dialect.rows(rows._replace(data=mended))
+        return any("\n" in "".join(fields) for _, fields in itertools.islice(closed, SNIFFED_ROWS)) or None
+    lines = [dialect.quotes.fields(line.encode()) for _, line in rows.filled() if not IS_FOOTER(line.strip())]
+    all_quoted = any(all(line[at].startswith(b'"') for line in lines) for at in range(min(map(len, lines))))
+    return False if len(set(map(len, lines))) == 1 and not all_quoted else None
+
+
+def _regularity(dialect: Dialect, block: Block) -> tuple[int, int]:
+    """How many of the first rows have the usual number of fields. In a tie, fewer that start with a stray quote win."""
     rows = [fields for _, fields in _sniffed(replace(dialect, padded=True), block)]
     widths = Counter(len(fields) for fields in rows if len(fields) > 1)
-    most = max(widths.values(), default=0)
-    return most if 2 * widths.total() > len(rows) or dialect.delimiter == "," else 0
+    most = max(widths.values(), default=0) if 2 * widths.total() > len(rows) or dialect.delimiter == "," else 0
+    return most, -sum(fields[0].startswith('"') for fields in rows)
 
 
 def _separated(block: Block) -> Dialect:
@@ -93,7 +104,7 @@ def _separated(block: Block) -> Dialect:
     dialects = [Dialect(each, bare_vectors=bare and each == ",") for each in DELIMITERS]
     without_vectors = block._replace(data=re.sub(rb"\[[-+.\deE, ]++", b"[", block.data))
     scores = [_regularity(replace(each, bare_vectors=False), without_vectors) for each in dialects]
-    return dialects[scores.index(max(scores)) if any(scores) else -1]
+    return dialects[scores.index(max(scores)) if max(scores)[0] else -1]
 
 
 def _filled(fields: list[str]) -> list[str]:
@@ -105,10 +116,16 @@ def _width(fields: list[str]) -> int:
 
 
 def _is_header(fields: list[str], following: list[list[str]]) -> bool:
-    """Names are not values, except for years and the like, and the 0, 1, 2 that pandas gives to a matrix's columns."""
+    """Names are not values, except for years and the like, and the 0, 1, 2 or 1, 2, 3 of a matrix's columns."""
     values = [field for field in _filled(fields) if IS_VALUE(field) or field in NULLS]
     if len(values) > 1 and values == [str(number) for number in range(len(values))]:
         return len(values) > 3 or any("." in field for row in following[:5] for field in row)  # or a row of integers
+    if len(values) > 1 and values == [str(number + 1) for number in range(len(values))]:
+        below = [
+            each for row in following[:5] for name, each in zip(fields, row, strict=False) if IS_VALUE(name.strip())
+        ]
+        if below and 2 * sum(bool(IS_FRACTION(each.strip())) for each in below) >= len(below):
+            return True
     if not values or not following or not all(map(str.isdecimal, values)):
         return not values
     columns = zip(fields, *following, strict=False)
@@ -148,6 +165,9 @@ def dialect_of(block: Block) -> Dialect:
     spaced = 3 * sum(field.startswith(" ") for field in later) > len(later)
     if ruled or spaced or any(field.startswith(' "[') for field in later):
         rows = _sniffed(dialect := replace(dialect, padded=True), block)
+    dialect = replace(dialect, quoting=_quoting(dialect, block, rows[_start(rows)][0]))
+    if dialect.quoting is False:
+        rows = _sniffed(dialect, block)
     (line, first), *rest = rows[_start(rows) :]
     if len(first) > MAX_COLUMNS:
         raise InputError(f"{block.place(line)}: the row has {len(first):,} fields; the limit is {MAX_COLUMNS:,}")

@@ -39,3 +39,4 @@ SHEETS = {
     ".vec": "text",
 }
 FORMATS = (*ARRAYS, *SHEETS)
+STREAMED = [ending for ending, name in SHEETS.items() if name not in ("Parquet", "Arrow")]  # so they can be compressed

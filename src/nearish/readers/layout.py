@@ -118,11 +118,12 @@ def _first_is_id(sample: pa.Table, where: str) -> bool:
         return bool(others)
     if _kind(sample, first) == pa.string():
         return bool(pc.all(pc.match_substring_regex(sample[first], r"^\s*\+?\d+\s*$")).as_py())  # 007
-    distinct = _kind(sample, first) == pa.int64() and len(sample[first].unique()) == len(sample) > 1
-    integers = [_kind(sample, name) == pa.int64() for name in others[:64]] if distinct else []
+    keys = _kind(sample, first) == pa.int64() and len(sample) > 1
+    integers = [_kind(sample, name) == pa.int64() for name in others[:64]] if keys else []
     if all(integers):
         return False
-    if len(sample) < SURELY_IDS and (len(others) < SURELY_IDS or any(integers)):
+    repeated = len(sample[first].unique()) < len(sample)
+    if repeated or (len(sample) < SURELY_IDS and (len(others) < SURELY_IDS or any(integers))):
         raise InputError(
             f"{where} has no header, and its first column may be ids or a dimension; "
             "say which with id=0 (--id 0) or id=False (--no-id)"

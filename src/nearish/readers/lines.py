@@ -49,10 +49,16 @@ def last_line_end(data: bytes) -> int:
     return data.rfind(b"\n") + 1
 
 
-def blocks(
-    path: Path, encoding: str | None, end_of: Callable[[bytes], int] = last_line_end, size: int | None = None
-) -> Iterator[Block]:
-    """`end_of` says where the last whole record of some text ends."""
+def whole_lines(block: Block, last: bool) -> tuple[bytes, int]:
+    end = len(block.data) if last else last_line_end(block.data)
+    return block.data[:end], end
+
+
+Cut = Callable[[Block, bool], tuple[bytes, int]]
+"""The whole records at the start of some text, which may be the file's last, and where in the text they end."""
+
+
+def blocks(path: Path, encoding: str | None, cut: Cut = whole_lines, size: int | None = None) -> Iterator[Block]:
     size = size or PIECE_BYTES
     with reading(path, pa.ArrowException, UnicodeError, LookupError):
         with pa.input_stream(path) as start:
@@ -66,11 +72,9 @@ def blocks(
                 if old_mac:
                     data = data.replace(b"\r", b"\n")
                 more = stream.read(size)
-                if not more and (closed := end_of(data + b"\n")) <= len(data):
-                    place = Block(path, line, data).place(data.count(b"\n", 0, closed))
-                    raise InputError(f"{place}: a quote is never closed; is the file cut short?")
-                if end := end_of(data) if more else len(data):
-                    yield Block(path, line, data[:end])
+                records, end = cut(Block(path, line, data), not more)
+                if end:
+                    yield Block(path, line, records)
                     line += int(np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n")))
                 if len(data) - end > MAX_LINE:
                     raise InputError(
@@ -80,9 +84,9 @@ def blocks(
                 data, size = data[end:] + more, max(size, min(len(data) - end, PIECE_BYTES))
 
 
-def first_block(path: Path, encoding: str | None, end_of: Callable[[bytes], int] = last_line_end) -> Block:
+def first_block(path: Path, encoding: str | None, cut: Cut = whole_lines) -> Block:
     data = b""
-    for block in blocks(path, encoding, end_of, SAMPLE_BYTES):
+    for block in blocks(path, encoding, cut, SAMPLE_BYTES):
         data += block.data
         if data.count(b"\n") >= SAMPLE_LINES:
             break

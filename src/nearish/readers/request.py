@@ -12,6 +12,10 @@ Column = str | int  # a name, or a position from 0
 RENAMED_ID = "id_"  # a column called id that is not the ids, since an index keeps that name for them
 
 
+class NoSuchColumnError(InputError):
+    """A column or an array was named that the file does not have."""
+
+
 @dataclass(frozen=True)
 class Request:
     """The arguments of `nearish.read`."""
@@ -26,7 +30,7 @@ class Request:
 
     def refuse_names(self, name: object) -> None:
         if self.vector is not None or self.columns or (self.id is not None and self.id is not False):
-            raise InputError(f"{name} holds one matrix and no columns; leave out vector=, id= and columns=")
+            raise NoSuchColumnError(f"{name} holds one matrix and no columns; leave out vector=, id= and columns=")
 
 
 def listing(names: Sequence[object], most: int = 12) -> str:
@@ -42,7 +46,7 @@ def named(wanted: Column, names: Sequence[str], where: object, noun: str = "colu
         return alike[0]
     if str(wanted).isdecimal() and int(wanted) < len(names):
         return names[int(wanted)]
-    raise InputError(f"{where} has no {noun} {wanted!r:.80}; it has {listing(names)}")
+    raise NoSuchColumnError(f"{where} has no {noun} {wanted!r:.80}; it has {listing(names)}")
 
 
 def id_name(request: Request, names: Sequence[str], where: object, noun: str = "column") -> str | None:
