@@ -64,3 +64,11 @@ def test_two_precisions_of_one_file(shell, vectors):
 )
 def test_wrong_usage(shell, line):
     assert shell(f"compare {line}").status == 2
+
+
+def test_the_options_for_reading_apply_to_both_files(shell, vectors, tmp_path):
+    rows = [f"{row}.50\t{vector}\t{vector[:3]}\n" for row, vector in enumerate(vectors[:40].tolist())]
+    (tmp_path / "v.tsv").write_text("title\tv\tother\n" + "".join(rows))
+    line = "compare v.tsv --precision float32 float16 --vector v --no-control"
+    assert shell.json(line, "--queries", "v.tsv")["queries"]["count"] == 40
+    assert shell.json(line, "--text", "title", "--like", "7")["queries"]["first_item"]["title"] == "7.50"

@@ -12,6 +12,7 @@ from pyarrow import parquet
 
 import nearish
 from nearish.cli.hitfiles import write_table
+from nearish.cli.search import read_queries
 from nearish.readers.tables import read_table
 
 
@@ -106,3 +107,14 @@ def test_an_empty_row_of_attributes_is_an_item(shell, text):
     shell.ok("build v.npy -o i.nearish --metric dot --attributes a.csv")
     with nearish.open("i.nearish") as index:
         assert index.items()["n"].to_pylist() == [None, 2]
+
+
+def test_vector_applies_to_a_file_of_queries_that_has_the_column(shell, items, vectors):
+    Path("both.csv").write_text("x,y,other\n1,2,[7,8]\n")
+    assert read_queries(Path("both.csv"), "x,y").tolist() == [[1, 2]]
+    assert read_queries(Path("both.csv"), "embedding").tolist() == [[7, 8]]
+    np.savez("q.npz", only=vectors)
+    for name, vector in (("v.npy", "embedding"), ("q.npz", "embedding"), ("q.npz", "x,y")):
+        np.testing.assert_array_equal(read_queries(Path(name), vector), vectors)
+    with pytest.raises(nearish.InputError, match=r"no column 'embedding'.*several vectors"):
+        read_queries(Path("items.parquet"), "embedding")

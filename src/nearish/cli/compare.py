@@ -16,10 +16,12 @@ from nearish.cli.options import (
     K,
     NoId,
     SkipNull,
+    TextColumns,
     Threads,
     VectorColumn,
     check_output,
     kind_options,
+    names_in,
     source_of,
 )
 from nearish.cli.search import read_queries
@@ -76,6 +78,7 @@ def compare(
     id: IdColumn = None,
     no_id: NoId = False,
     columns: Columns = None,
+    text: TextColumns = None,
     skip_null: SkipNull = False,
     encoding: Encoding = None,
     threads: Threads = None,
@@ -87,7 +90,7 @@ def compare(
     options = kind_options(option or [])
     if (second is None) == (precision is None):
         raise typer.BadParameter("give two index files, or a file of vectors and --precision float32 float16")
-    if second and (metric or id or no_id or columns or skip_null or option or seed):
+    if second and (metric or id or no_id or columns or text or skip_null or option or seed):
         raise typer.BadParameter("the options for reading and building vectors go with --precision")
     if precision and not (precision[0] != precision[1] and set(PRECISIONS).issuperset(precision)):
         raise typer.BadParameter(f"give two different ones of {', '.join(PRECISIONS)}", param_hint="--precision")
@@ -97,13 +100,12 @@ def compare(
         raise typer.BadParameter("give --queries (with --queries-b) or --like, and --control or --no-control")
     if html:
         check_output(html, "--html", first, second, queries, queries_b, control, endings=(".html", ".htm"))
-    asked = [
-        read_queries(path, None if precision else vector, encoding) if path else None for path in (queries, queries_b)
-    ]
+    asked = [read_queries(path, vector, encoding) if path else None for path in (queries, queries_b)]
 
     with bars() as progress, ExitStack() as files:
         if precision:
-            source = source_of(first, vector, id, no_id, title if columns is None else columns, skip_null, encoding)
+            kept = title if columns is None else columns
+            source = source_of(first, vector, id, no_id, kept, skip_null, encoding, names_in(text))
             if not (queries or like) and source.test is not None:
                 asked[0] = source.test[:TEST_QUERIES]
             metric = metric or source.metric or "cosine"

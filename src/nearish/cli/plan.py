@@ -38,7 +38,7 @@ def plan(
         return
 
     def size(name: str) -> str:
-        each = f" ({output.size(facts[f'shard_{name}'])} a shard)" * (facts["shards"] > 1)
+        each = f" ({output.size(facts[f'shard_{name}'])} a shard)" if facts["shards"] > 1 else ""
         return output.size(facts[name]) + each
 
     cache = f", and up to {output.size(facts['cache_bytes'])} of cache" * bool(facts["cache_bytes"])

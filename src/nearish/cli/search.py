@@ -28,18 +28,20 @@ from nearish.cli.sidefiles import typed_ids
 from nearish.errors import InputError
 from nearish.memory import Array
 from nearish.readers import Source
+from nearish.readers.request import NoSuchColumnError
 
 SHOWN = 1000  # the most hits in a table for people
 
 
 def query_source(path: Path, vector: str | None = None, encoding: str | None = None) -> Source:
-    """Queries that accompany a file of items. They need that file's `--vector` only if they have several columns."""
+    """Queries that accompany a file of items. That file's `--vector` applies if they have such a column."""
     try:
-        return source_of(path, encoding=encoding)
-    except InputError:
-        if vector is None:
-            raise
-    return source_of(path, vector, encoding=encoding)
+        return source_of(path, vector, encoding=encoding)
+    except NoSuchColumnError as absent:
+        try:
+            return source_of(path, encoding=encoding)
+        except InputError as error:
+            raise InputError(f"{absent}. Without --vector: {error}") from error
 
 
 def queries_of(source: Source) -> Array:
