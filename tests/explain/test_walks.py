@@ -126,3 +126,13 @@ def test_a_start_must_be_a_node_of_a_graph(built, street, queries):
     street.add([[30]], ids=["new"])
     with pytest.raises(nearish.InputError, match="too lately"):
         street.explain([0], start="new")
+
+
+def test_a_reason_does_not_depend_on_the_queries_before_it():
+    rng = np.random.default_rng(0)
+    vectors, queries = rng.normal(size=(1500, 8)), rng.normal(size=(150, 8))
+    index = nearish.build(vectors, metric="euclidean", kind="hnsw", degree=2, beam=2)
+    alone = [index.explain(query, 3, effort=3).missed for query in queries]
+    assert {"unreachable", "not_reached"} <= {miss.reason for missed in alone for miss in missed}
+    together = [trace.missed for trace in index.explain(queries, 3, effort=3)]
+    assert [[miss.reason for miss in each] for each in together] == [[miss.reason for miss in each] for each in alone]

@@ -37,13 +37,13 @@ class _Walks:
         self._tracer, self._graph, nodes = tracer, (adjacency(structure), structure.count), stand_ins(structure, rows)
         self._nodes = dict(zip(rows.tolist(), nodes.tolist(), strict=True))
         self._sources = sources_of(*self._graph, nodes)
-        self._reached: Array | None = None
+        self._reached: dict[bytes, Array] = {}  # by the entries, and only the latest: each has a flag for every node
 
     def _leads_to(self, node: int, walk: Attempt) -> bool:
         entries = walk.visit.entries
-        if self._reached is None or not self._reached[entries].all():
-            self._reached = reachable(*self._graph, entries)
-        return bool(self._reached[node])
+        if (key := entries.tobytes()) not in self._reached:
+            self._reached = {key: reachable(*self._graph, entries)}
+        return bool(self._reached[key][node])
 
     def explained(self, lost: Lost, walk: Attempt, query: Array) -> Lost:
         if lost.row not in self._nodes:  # it came after the graph, and a scan of signatures considered it
