@@ -7,10 +7,10 @@ from nearish.index import Index
 from nearish.inputs import job_for
 from nearish.jobs import Progress
 from nearish.lab.compare.comparison import Comparison
-from nearish.lab.compare.graphs import PARTS, Graphs
+from nearish.lab.compare.graphs import PARTS, Graphs, why_not_graphs
 from nearish.lab.compare.pair import Facts, Pair
 from nearish.lab.compare.queries import ask
-from nearish.lab.compare.results import results
+from nearish.lab.compare.results import caveats, results
 from nearish.lab.compare.verdict import verdict
 
 BEAM = 48
@@ -40,7 +40,7 @@ def compare(
     builds `a` again with another seed, or is such a build. docs/compare.md describes every argument and figure.
     """
     pair = Pair.of(a, b, title)
-    described, obstacle = pair.facts(names), pair.why_not_graphs()
+    described, obstacle = pair.facts(names), why_not_graphs(pair)
     if obstacle and (starts is not None or sample is not None or isinstance(control, Index)):
         raise InputError(f"the indexes {obstacle}, so only their results are compared; drop starts, sample and control")
     efforts = _efforts(pair, k, effort, graphs=not obstacle)
@@ -57,7 +57,7 @@ def compare(
     if graphs:
         facts["verdict"]["text"] = verdict(facts)
     notes = graphs.notes if graphs else [f"The indexes {obstacle}, so only their results are compared."]
-    return Comparison(facts | {"notes": notes})
+    return Comparison(facts | {"notes": notes + caveats(facts)})
 
 
 def _efforts(pair: Pair, k: int, effort: Any, graphs: bool) -> list[Any]:

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
-from nearish.engine.probes import ENOUGH
 from nearish.errors import InputError
 from nearish.index import Index, build
 from nearish.jobs import Job, Progress
-from nearish.lab.compare.pair import Facts, Pair
-from nearish.memory import Array
+from nearish.lab.compare.pair import Pair
 
 ALIKE = ("kind", "metric", "precision", "dim", "count", "id_type")
 IMPORTED = "its edges were given"  # as `info()` says of a graph from `from_edges`
@@ -33,20 +29,16 @@ def control_side(pair: Pair, control: Any) -> int | None:
     return 0
 
 
-def stand_in_queries(vectors: Array) -> Array:
-    """Sample queries for a build that is only walked at a set effort. So few take next to no time to measure."""
-    return np.array(vectors[:: max(1, len(vectors) // ENOUGH)], np.float32)
-
-
 def staged(name: str, job: Job) -> Progress:
     """Progress that says which of several builds it is."""
     return lambda stage, done, total: job.report(f"{name}: {stage}", done, total)
 
 
-def rebuilt(index: Index, info: Facts, job: Job) -> Index:
+def rebuilt(pair: Pair, side: int, job: Job) -> Index:
+    index, info = pair.indexes[side], pair.infos[side]
     ids = index.items()["id"]
     vectors = index.get(ids)
     settings = {name: info[name] for name in ("kind", "metric", "precision", "recall")} | info["options"]
     settings["seed"] = info["seed"] ^ 1  # the next or the previous, so always in range
-    settings["queries"] = None if "stored rows" in str(info["measured_on"]) else stand_in_queries(vectors)
+    settings["queries"] = pair.snapshots[side].queries  # under dot, they shape the graph
     return build(vectors, ids=ids, threads=job.threads, progress=staged("control", job), **settings)

@@ -10,6 +10,7 @@ from nearish.errors import InputError
 from nearish.index import Index
 from nearish.jobs import Job
 from nearish.lab.compare.control import control_side, rebuilt
+from nearish.lab.compare.footprint import control_bytes, excess, graph_bytes
 from nearish.lab.compare.lists import Lists
 from nearish.lab.compare.overlap import Overlap
 from nearish.lab.compare.pair import SIDES, Facts, Pair
@@ -32,6 +33,14 @@ PARTS = (
 )
 
 
+def why_not_graphs(pair: Pair) -> str | None:
+    """What keeps the two from being compared edge by edge, if anything."""
+    if reason := pair.why_unlike():
+        return reason
+    over = excess(pair, graph_bytes(pair))
+    return over and f"are too large to compare edge by edge (that takes {over})"
+
+
 class Graphs:
     """Making one checks the arguments, so that a mistake shows before the long work."""
 
@@ -40,6 +49,11 @@ class Graphs:
         a, b = self.lists
         self.starts = Starts.of(pair, a, b, starts)
         self.control, self.control_side = control, control_side(pair, control)
+        self._about_control = []
+        if (side := self.control_side) is not None and (
+            over := excess(pair, graph_bytes(pair) + control_bytes(pair, side, control))
+        ):
+            self.control_side, self._about_control = None, [f"The control is left out: with it, this takes {over}."]
         linked = np.flatnonzero((a.degrees > 0) & (b.degrees > 0))
         self.sample = None if sample is None else _sampled(pair, linked, sample)
         self.sources = linked if self.sample is None else np.intersect1d(linked, self.sample)
@@ -50,7 +64,8 @@ class Graphs:
             "Parts 6 and 7 walk the edges as vamana does, by exact distances and with a beam. "
             "The work of each kind's own search is under Results."
         )
-        return self.starts.notes + [textbook] * any(info["kind"] != "vamana" for info in self.pair.infos)
+        others = any(info["kind"] != "vamana" for info in self.pair.infos)
+        return self.starts.notes + [textbook] * others + self._about_control
 
     def facts(self, asked: Sequence[Asked], effort: Any, job: Job) -> Facts:
         traversal = Traversal.of(self.pair, self.lists, asked, self.starts, effort, job)
@@ -86,8 +101,7 @@ class Graphs:
             return facts
         if side is None:
             return facts | {"effects": traversal.effects(None, job)}
-        original = self.pair.indexes[side]
-        control = self.control if isinstance(self.control, Index) else rebuilt(original, self.pair.infos[side], job)
+        control = self.control if isinstance(self.control, Index) else rebuilt(self.pair, side, job)
         again = Lists(control, self.pair)
         overlap = Overlap.of(self.lists[side], again, self.sources, job).per_node(self.pair)
         described = {"of": SIDES[side], "seed": control.info()["seed"]}

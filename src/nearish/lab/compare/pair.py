@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearish.engine import Snapshot
 from nearish.errors import InputError, UnknownIdError
 from nearish.index import Index
 from nearish.memory import Array
@@ -56,6 +57,10 @@ class Pair:
             raise InputError("the indexes have no id in common; items are matched by id, so build both with the same")
         return cls((a, b), infos, known, held, title or ("title" if "title" in attributes else None))
 
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [index._state.snapshot for index in self.indexes]
+
     @cached_property
     def ids(self) -> Array:
         return np.asarray(self.known)
@@ -72,8 +77,8 @@ class Pair:
     def differ(self, name: str) -> bool:
         return bool(self.infos[0][name] != self.infos[1][name])
 
-    def why_not_graphs(self) -> str | None:
-        """What keeps the two from being compared edge by edge, if anything."""
+    def why_unlike(self) -> str | None:
+        """What keeps them from being two graphs in one space, if anything."""
         if any(info["kind"] not in GRAPH_KINDS for info in self.infos):
             return "are not both graphs"
         if self.differ("dim"):

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from nearish.errors import InputError
-from nearish.hits import Hits
 from nearish.index import Index
 from nearish.inputs import as_matrix, as_queries
 from nearish.jobs import Job
@@ -30,10 +29,17 @@ class Asked:
     def __init__(self, index: Index, vectors: Array, own: Array | None, k: int, job: Job) -> None:
         self.vectors, self.own, self.k = vectors, own, k
         index.search(vectors, 1, among=[])  # checked whole, so that an error names the user's row
-        self._true: list[tuple[Array, Array]] = []
-        for some in batches(len(vectors), "Finding the true neighbours", job):
-            hits = index.search(vectors[some], k, exact=True, exclude=self.excluded(some), threads=job.threads)
-            self._true += zip(hits.ids, hits.distances, strict=True)
+        self._true = self.answers(index, "Finding the true neighbours", job, exact=True)
+
+    def answers(self, index: Index, stage: str, job: Job, **settings: Any) -> list[tuple[Array, Array]]:
+        """The ids and distances that `search` gives each query."""
+        found: list[tuple[Array, Array]] = []
+        for some in batches(len(self), stage, job):
+            hits = index.search(
+                self.vectors[some], self.k, exclude=self.excluded(some), threads=job.threads, **settings
+            )
+            found += zip(hits.ids, hits.distances, strict=True)
+        return found
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -41,13 +47,16 @@ class Asked:
     def excluded(self, some: slice) -> Array | None:
         return None if self.own is None else self.own[some, None]
 
-    def recall(self, query: int, found: Hits) -> float:
+    def recalls(self, answers: list[tuple[Array, Array]]) -> Array:
+        return np.array([self._recall(query, *answer) for query, answer in enumerate(answers)])
+
+    def _recall(self, query: int, found: Array, apart: Array) -> float:
         """An item that is tied with the k-th true neighbour counts as a hit."""
         ids, distances = (each.tolist() for each in self._true[query])
         if not ids:
             return 1.0
         true, radius = set(ids), distances[-1] + TIE * abs(distances[-1])
-        hits = zip(found.ids.tolist(), found.distances.tolist(), strict=True)
+        hits = zip(found.tolist(), apart.tolist(), strict=True)
         return sum(id in true or distance <= radius for id, distance in hits) / len(ids)
 
 

@@ -9,6 +9,7 @@ from nearish.lab.compare import plots
 from nearish.lab.compare.figures import names
 from nearish.lab.compare.pair import SIDES, Facts
 from nearish.lab.compare.plots import Plot
+from nearish.lab.compare.results import pages_are_alike
 from nearish.lab.compare.sections import sections, walk_names
 from nearish.terminal import printable
 
@@ -37,8 +38,8 @@ def _hops(facts: Facts) -> Iterator[Plot]:
         yield plot
 
 
-def _work(facts: Facts, sides: list[Facts]) -> Iterator[Plot]:
-    for measure, what in (("evaluated", "Candidates evaluated"), ("page_reads", "Pages read")):
+def _work(facts: Facts, sides: list[Facts], pages: bool = True) -> Iterator[Plot]:
+    for measure, what in [("evaluated", "Candidates evaluated"), *[("page_reads", "Pages read")] * pages]:
         work = [side["by_query"][measure] for side in sides]
         x, y = ((name, work) for name in names(facts).values())
         plot = Plot.spanning(f"{what} per query", x, y, whole="xy")
@@ -50,7 +51,7 @@ def _work(facts: Facts, sides: list[Facts]) -> Iterator[Plot]:
 def _drawn(facts: Facts) -> dict[str, list[Plot]]:
     """The plots of each section."""
     if not facts["traversal"]:
-        return {"results": list(_work(facts, [facts["results"][side] for side in SIDES]))}
+        return {"results": list(_work(facts, [facts["results"][side] for side in SIDES], pages_are_alike(facts)))}
     walks = facts["traversal"]["walks"]
     judged = [walks[0], walks[2 if facts["starts"][1]["of"] == "arbitrary" else 3]]  # each from its own start
     return {"verdict": list(_work(facts, judged)), "overlap": list(_jaccards(facts)), "traversal": list(_hops(facts))}

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearish.index import Index
 from nearish.jobs import Job
+from nearish.kernels.pages import PAGE
 from nearish.lab.compare.pair import Facts
 from nearish.lab.compare.queries import Asked, batches
 from nearish.memory import Array
@@ -27,7 +28,10 @@ class Walks:
             settings = {"effort": effort, "start": start, "exclude": asked.excluded(some), "misses": False}
             traces += index.explain(asked.vectors[some], asked.k, **settings)
         measures = {name: np.array([getattr(trace, name) for trace in traces]) for name in COUNTERS}
-        measures["recall"] = np.array([asked.recall(query, trace.hits) for query, trace in enumerate(traces)])
+        cached = np.array([trace.cached_pages for trace in traces])  # or work would depend on earlier searches
+        measures["page_reads"] += cached
+        measures["bytes_read"] += cached * PAGE
+        measures["recall"] = asked.recalls([(trace.hits.ids, trace.hits.distances) for trace in traces])
         return cls(measures, traces)
 
     def facts(self) -> Facts:
