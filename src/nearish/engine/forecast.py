@@ -16,7 +16,7 @@ SHARD_ROWS = 250_000_000  # past this, one machine takes too long to build its p
 MOST_SHARDS = 100_000
 # The machine of docs/performance.md.
 BANDWIDTH = 14e9  # bytes a second that one core reads from memory
-CACHED_READ, DIRECT_READ = 1.5e-6, 20e-6  # seconds for a page, with several in flight
+CACHED_READ, DIRECT_READ = 1.5e-6, 13e-6  # seconds for a page, with several in flight
 HOP, CALL, NETWORK = 250e-9, 12e-6, 1.5e-3
 
 
@@ -26,7 +26,7 @@ def _effort(recall: float) -> float:
 
 
 def _hops(count: int, recall: float) -> float:
-    return float(32 * (count / 200_000) ** 0.15 * _effort(recall))
+    return float(40 * (count / 50_000) ** 0.17 * _effort(recall))
 
 
 def _seconds(kind: str, settings: Settings, count: int) -> float:
@@ -34,11 +34,12 @@ def _seconds(kind: str, settings: Settings, count: int) -> float:
     structure, effort = KINDS[kind], _effort(settings.recall)
     code, vector = structure.bytes_a_row(settings.dim, settings.options), row_bytes(settings.dim, settings.precision)
     if kind == "diskann":
-        return CALL + _hops(count, settings.recall) * (DIRECT_READ if settings.memory else 2 * CACHED_READ)
+        return CALL + 30 * (count / 1e6) ** 0.05 * effort * (DIRECT_READ if settings.memory else 2 * CACHED_READ)
     if structure.GROWS:  # a graph: one of whole codes reads many for each hop
-        return CALL + _hops(count, settings.recall) * (HOP if kind == "graph" else 20 * code / BANDWIDTH) * 1.3
+        return CALL + _hops(count, settings.recall) * (HOP if kind == "graph" else 20 * code / BANDWIDTH)
     scanned = min(count, 22 * count**0.5 * effort) if kind in ("ivf", "ivfpq") else count
-    reranked = 12 if kind in ("exact", "ivf") else 120 * effort
+    bits = max(0.5, 8 * (code - 13) / settings.dim)  # of a code, for each dimension
+    reranked = 10 + 160 * (count / 1e6) ** 0.2 / bits**1.6 * effort
     read = CACHED_READ if pages_vectors(kind, settings) else vector / BANDWIDTH
     return CALL + (scanned * code + 3 * count**0.5 * settings.dim) / BANDWIDTH + reranked * read
 
