@@ -73,7 +73,7 @@ def test_rank_is_the_order_in_which_the_prune_selects():
 def test_the_same_seed_builds_nearly_the_same_graph_at_another_precision():
     def shared(**other):
         both = (
-            nearish.build(gaussian(600, 24), metric="cosine", kind="vamana", degree=8, beam=12, **each)
+            nearish.build(gaussian(600, 24), metric="cosine", kind="vamana", alpha=1.2, degree=8, beam=12, **each)
             for each in ({}, other)
         )
         first, second = ({edge[:2] for edge in triples(index)} for index in both)

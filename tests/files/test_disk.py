@@ -86,17 +86,18 @@ def test_filters_keep_the_promise(kind, built, tmp_path):
 
 
 @both_kinds
-def test_changes_are_found_before_and_after_a_rebuild(kind, built, tmp_path):
+def test_changes_are_found_before_and_after_a_rebuild(kind, built, tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "O_DIRECT", raising=False)  # measuring recall again would wait for the disk
     path, added = built(kind, tmp_path), oracle.clustered(8000, seed=2, world=1)
     everything, queries = np.vstack([VECTORS, added]), np.vstack([QUERIES[:100], added[:100] + 0.3])
     table = oracle.distances(everything, queries, "euclidean")
+    table[:, : len(VECTORS) : 20] = np.inf
 
     def check(index, count):
-        barred = np.where(np.arange(count) % 20 == 0, np.inf, 0) * (np.arange(count) < len(VECTORS)) if count else 0
         assert len(index) == count - len(VECTORS) // 20
-        oracle.assert_recall(index.search(queries).ids, table[:, :count] + np.nan_to_num(barred, posinf=np.inf))
+        oracle.assert_recall(index.search(queries).ids, table[:, :count])
 
-    with nearish.open(path, write=True) as index, np.errstate(invalid="ignore"):
+    with nearish.open(path, write=True) as index:
         reader = nearish.open(path)
         index.remove(range(0, len(VECTORS), 20))
         index.add(added[:500])
@@ -104,7 +105,7 @@ def test_changes_are_found_before_and_after_a_rebuild(kind, built, tmp_path):
         check(index, 9510)
         reader.refresh()
         check(reader, 9510)
-    with nearish.open(path, write=True) as index, np.errstate(invalid="ignore"):
+    with nearish.open(path, write=True) as index:
         check(index, 9510)
         check(pickle.loads(pickle.dumps(index)), 9510)
         index.tune(QUERIES)

@@ -25,8 +25,9 @@ HARDEST = 0.03  # the share of queries, by their distance to their neighbours, t
 
 
 def _limit(values: Array) -> float:
-    """A value that queries like the measured ones next to never pass."""
-    usual, rare = np.quantile(values, [0.9, 0.998])
+    """A value that queries like the measured ones next to never pass. A few far-out ones do not stretch it."""
+    middle, usual, high, rare = np.quantile(values, [0.5, 0.9, 0.98, 0.998])
+    rare = min(rare, high + 4 * (high - middle))
     return float(rare + 0.8 * (rare - usual) + 1e-5 * abs(rare) + 1e-30)
 
 

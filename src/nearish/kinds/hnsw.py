@@ -25,4 +25,5 @@ class Hnsw(Layered):
         levels = graph._levels(0, store.count)
         levels[nodes[0]] = upper
         graph = replace(graph, start=int(nodes[0]))._with_rows(store, levels, materials.job)
-        return graph._insert(store, nodes[1:], levels[nodes[1:]], 1.0, 1, materials.job)
+        graph = graph._insert(store, nodes[1:], levels[nodes[1:]], 1.0, 1, materials.job)
+        return graph._without_orphans(store, nodes[1:], materials.job)

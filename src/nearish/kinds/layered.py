@@ -133,6 +133,11 @@ class Layered(Structure):
             job.report("Linking nodes", done, len(nodes))
         return self
 
+    def _without_orphans(self, store: Store, nodes: Array, job: Job) -> Self:
+        """A row far from all others is pruned from every full list, and then no walk could find it."""
+        self._linker(store, 0, 1.0, job, None).adopt(nodes, self.layers[0].targets[nodes])
+        return self
+
     def _levels(self, first: int, count: int) -> Array:
         """The highest layer of each of some rows."""
         draws = np.random.default_rng([self.settings["seed"], first]).exponential(size=count)
@@ -140,7 +145,8 @@ class Layered(Structure):
 
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
         rows, levels = rows[rows != self.start], self._levels(0, self.count)
-        return self._insert(store, rows, levels[rows], self.settings.get("alpha", 1.0), self.count, job)
+        graph = self._insert(store, rows, levels[rows], self.settings.get("alpha", 1.0), self.count, job)
+        return graph._without_orphans(store, rows, job)
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
         levels, alpha = self._levels(self.count, store.count - self.count), self.settings.get("alpha", 1.0)

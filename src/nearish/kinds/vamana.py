@@ -65,7 +65,7 @@ class Vamana(Layered):
         for done in range(1, settings["passes"]):
             chosen = graph._choose(store, linker, 0, nodes, f"Pass {done + 1}")
             linker.link(nodes, chosen, settings["degree"], f"Pass {done + 1}, in reverse")
-        return graph
+        return graph._without_orphans(store, nodes[nodes != graph.start], job)
 
 
 def _medoid(store: Store, space: Space, rows: Array) -> int:
