@@ -14,6 +14,8 @@ from nearish.kinds.geometry import Neighbourhoods
 from nearish.kinds.layered import Layered
 from nearish.memory import Array
 
+SHORT = 192  # dimensions up to which a neighbour costs so little, beside a hop, that more of them pay
+
 
 class Vamana(Layered):
     """The graph of DiskANN (Subramanya et al.): one layer, one start node, and walks by exact distances."""
@@ -33,7 +35,8 @@ class Vamana(Layered):
     def _edgeless(cls, materials: Materials, space: Space, fine: bool, starts: Array) -> Self:
         """Unless the options name its start, that is the one of `starts` nearest to the mean."""
         store = materials.store
-        defaults = {"degree": 32, "beam": 100, "alpha": 1.05, "pool": 192, "passes": 2}
+        degree = 48 if store.dim <= SHORT else 32
+        defaults = {"degree": degree, "beam": 100, "alpha": 1.05, "pool": 192, "passes": 2}
         settings = {**defaults, **materials.options, "exact": True, "fine": fine}
         start = settings.pop("start") if "start" in settings else _medoid(store, space, starts)
         if start >= store.count:
