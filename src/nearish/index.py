@@ -111,7 +111,7 @@ class Index:
         """
         # A search takes microseconds, so the common cases go straight to the engine.
         state = self._state
-        plain = type(queries) is np.ndarray and queries.dtype is _FLOAT32 and queries.flags.carray
+        plain = type(queries) is np.ndarray and queries.dtype is _FLOAT32 and queries.flags.c_contiguous
         if not (plain and 0 < queries.ndim < 3):
             queries = as_queries(queries, state.dim)
         if among is None and exclude is None and (where is None or type(where) is dict):

@@ -86,6 +86,14 @@ def _estimate(g: Layers, r: Request, q: Query, s: Scratch, seen: I32, count: int
     return entering
 
 
+@inline
+def _next_open(rows: I32, first: int, stop: int) -> int:
+    """The place of the first node from `first` on that has not been expanded, or `stop`."""
+    while first < stop and rows[first] < 0:
+        first += 1
+    return first
+
+
 @routine
 def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: int, beam: int, keep: int) -> int:
     """Leave the `keep` best nodes in order in the cold pool, and those expanded in the trail. Returns the best.
@@ -99,6 +107,11 @@ def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: in
     seen[0], s.trail.size = start, 0
     size, cursor, first, count, worst = 0, 0, 0, 1, FAR
     while True:
+        coming = _next_open(rows, cursor, size)
+        if g.exact:  # the next candidates' rows arrive while the neighbours are estimated
+            for at in range(coming, v.imin(size, coming + 1 + AHEAD // 2 // r.stored.stride)):
+                if rows[at] >= 0 and v.float_bits(costs[at]) & BOUND:
+                    fetch_row(r.stored, rows[at])
         for i in range(_estimate(g, r, q, s, seen + first, count - first, worst)):
             row, value = s.chosen.rows[i], s.chosen.values[i]
             if value < worst:
@@ -106,13 +119,14 @@ def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: in
                 at = _insert(rows, costs, size, row, value)
                 cursor, size = v.imin(cursor, at), v.imin(size + 1, keep)
                 worst = costs[size - 1] if size == keep else FAR
-                if at < beam:
+                if at <= coming + 2:
                     fetch(as_u8(targets_of(e, row)), 4 * e.degree)
         while cursor < v.imin(size, beam):
             if rows[cursor] < 0:
                 cursor += 1
             elif g.exact and v.float_bits(costs[cursor]) & BOUND:
                 fetch_row(r.stored, rows[cursor])
+                fetch(as_u8(targets_of(e, rows[cursor])), 4 * e.degree)
                 _resolve(r, q, rows, costs, cursor, size)
             else:
                 break
@@ -124,6 +138,9 @@ def beam_search(g: Layers, e: Edges, r: Request, q: Query, s: Scratch, start: in
         push(s.trail, rows[cursor], costs[cursor])
         targets, first = targets_of(e, rows[cursor]), count
         rows[cursor] |= EXPANDED
+        coming = _next_open(rows, cursor, size)
+        if coming < size:
+            fetch(as_u8(targets_of(e, rows[coming])), 4 * e.degree)
         for i in range(e.degree):
             target = targets[i]
             if target < 0:
