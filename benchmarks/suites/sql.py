@@ -13,6 +13,7 @@ from benchmarks.sets import K
 SETS = ("minilm-384",)
 QUERIES = 20_000
 BATCH = f"SELECT q.id AS query, s.* FROM queries q, items_search(q.embedding, top_n := {K}) s"
+LISTS = f"SELECT id, unnest(h, recursive := true) FROM (SELECT id, items_hits(embedding, top_n := {K}) h FROM queries)"
 SINGLE = f"FROM items_search((SELECT embedding FROM queries WHERE id = 7), top_n := {K})"
 
 
@@ -33,10 +34,12 @@ def run(arena: Arena, report: Report) -> None:
             nearish.sql.register(connection, "items", index, threads=threads)
             calls = (
                 lambda: connection.sql(BATCH).to_arrow_table(),
+                lambda: connection.sql(LISTS).to_arrow_table(),
                 partial(index.search, queries, K, threads=threads),
                 lambda: connection.execute(SINGLE).fetchall(),
             )
             rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(arena.rounds + 1)]
-        through, direct, single = np.min(rounds, axis=0)
+        through, listed, direct, single = np.min(rounds, axis=0)
         what = f"SQL / Index.search on {'one thread' if threads else 'every core'}"
         report.check(what, direct / through, least=0.7, qps=round(len(queries) / through), single_ms=single * 1e3)
+        report.check(f"{what}, as lists", direct / listed, least=0.7, qps=round(len(queries) / listed))

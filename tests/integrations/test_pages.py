@@ -15,7 +15,7 @@ def test_sql():
     names = {}
     exec(blocks("sql.md", "python")[0], names)
     counts = [len(names["connection"].sql(query).fetchall()) for query in blocks("sql.md", "sql")]
-    assert counts == [10, 10, 10, 15, 1, 5]
+    assert counts == [10, 10, 10, 15, 15, 1, 5]
 
 
 def test_integrations(tmp_path, monkeypatch):

@@ -30,7 +30,7 @@ class _Entry:
     index: Index
     opened: bool  # here, from a path, so that nobody else can refresh or close it
     functions: list[str] = field(default_factory=list)
-    macros: list[str] = field(default_factory=list)
+    macros: list[tuple[str, str]] = field(default_factory=list)
     views: list[str] = field(default_factory=list)
 
     def current(self) -> Index:
@@ -51,15 +51,16 @@ def register(
 ) -> None:
     """Make an index, or an index file, searchable from this connection, in place of any that has this name.
 
-    That adds the table macros `NAME_search`, `NAME_similar` and `NAME_within`, the views `NAME_items` and `NAME_edges`,
-    and a row to the view `nearish_indexes`. They follow later writes to the index, and store nothing in the database.
+    That adds the table macros `NAME_search`, `NAME_similar` and `NAME_within`, the scalar macro `NAME_hits`, the views
+    `NAME_items` and `NAME_edges`, and a row to the view `nearish_indexes`. They follow later writes to the index, and
+    store nothing in the database.
     """
     entries = _entries_of(connection)
     key = _key(name)
     if not isinstance(index, Index | str | os.PathLike):
         raise InputError(f"index must be a nearish.Index or the path of an index file; got {index!r:.80}")
     if key not in entries:
-        names = [f"{name}_{suffix}" for suffix in (*(macro.call for macro in MACROS), "items", "edges")]
+        names = [f"{name}_{suffix}" for suffix in (*(macro.call for macro in MACROS), "hits", "items", "edges")]
         _refuse_to_hide(connection, names if entries else [*names, LISTING])
     if isinstance(index, Index):
         entry = _Entry(name, index, opened=False)
@@ -77,7 +78,10 @@ def register(
         function.create(connection, function_name)
         entry.functions.append(function_name)
         connection.execute(function.definition(macro_name, function_name))
-        entry.macros.append(macro_name)
+        entry.macros.append(("MACRO TABLE", macro_name))
+        if macro_name == f"{name}_search":
+            connection.execute(function.definition(f"{name}_hits", function_name, table=False))
+            entry.macros.append(("MACRO", f"{name}_hits"))
     for view_name, table in views.items():
         connection.register(view_name, table)
         entry.views.append(view_name)
@@ -115,7 +119,7 @@ def _refuse_to_hide(connection: "DuckDBPyConnection", names: list[str]) -> None:
     """A temporary view would silently stand in for the user's table of that name, such as `order_items`."""
     existing = connection.execute(
         "SELECT table_name FROM information_schema.tables "
-        "UNION ALL SELECT function_name FROM duckdb_functions() WHERE function_type = 'table_macro'"
+        "UNION ALL SELECT function_name FROM duckdb_functions() WHERE function_type IN ('table_macro', 'macro')"
     ).fetchall()
     wanted = {name.translate(_FOLD) for name in names}
     for (name,) in existing:
@@ -124,8 +128,8 @@ def _refuse_to_hide(connection: "DuckDBPyConnection", names: list[str]) -> None:
 
 
 def _drop(connection: "DuckDBPyConnection", entry: _Entry) -> None:
-    for name in entry.macros:
-        connection.execute(f"DROP MACRO TABLE IF EXISTS temp.main.{quoted(name)}")
+    for kind, name in entry.macros:
+        connection.execute(f"DROP {kind} IF EXISTS temp.main.{quoted(name)}")
     for name in entry.views:
         connection.unregister(name)
     for name in entry.functions:

@@ -56,21 +56,25 @@ class Function:
             side_effects=True,  # or a prepared statement would keep its first answer, whatever is written later
         )
 
-    def definition(self, macro_name: str, function_name: str) -> str:
-        """The macro has no FROM clause, whose columns could capture the names in a caller's arguments.
+    def definition(self, macro_name: str, function_name: str, table: bool = True) -> str:
+        """A table macro, or a scalar one that gives the hits as a list.
+
+        It has no FROM clause, whose columns could capture the names in a caller's arguments.
 
         `list(id)` of no rows is a typed NULL, which as `among` must match nothing; only a bare NULL is no filter.
         """
+        hits = f"""{function_name}(
+            query::{self._query_sql},
+            json_object({self._macro.settings}, 'recall', recall, 'exact', exact::BOOLEAN, 'where', filter::JSON),
+            CASE WHEN typeof(among) <> typeof(NULL) THEN coalesce(among::{self._id_sql}[], []) END,
+            exclude::{self._id_sql}[]
+        )"""
+        body = f"TABLE SELECT unnest({hits}, recursive := true)" if table else hits
         return f"""
             CREATE OR REPLACE TEMP MACRO {quoted(macro_name)}(
                 query, {self._macro.parameters},
                 recall := NULL, exact := false, filter := NULL, among := NULL, exclude := NULL
-            ) AS TABLE SELECT unnest({function_name}(
-                query::{self._query_sql},
-                json_object({self._macro.settings}, 'recall', recall, 'exact', exact::BOOLEAN, 'where', filter::JSON),
-                CASE WHEN typeof(among) <> typeof(NULL) THEN coalesce(among::{self._id_sql}[], []) END,
-                exclude::{self._id_sql}[]
-            ), recursive := true)
+            ) AS {body}
         """
 
     def answer(self, queries: Any, settings: Any, among: Any, exclude: Any) -> pa.Array:
