@@ -19,6 +19,7 @@ from nearish.errors import ClosedError, FileError, InputError, ReadOnlyError
 from nearish.hits import Hits
 from nearish.inputs import as_matrix, as_queries, as_samples, as_source, job_for
 from nearish.jobs import Job, Progress
+from nearish.kernels.scratch import MAX_K
 from nearish.memory import Array, aligned
 from nearish.searches import Filters, is_one_id
 from nearish.state import State, required_rows
@@ -66,12 +67,13 @@ class Index:
         memory: int | str | None = None,
         path: disk.PathLike | None = None,
         seed: int = 0,
+        max_k: int = MAX_K,
         threads: int | None = None,
         progress: Progress | bool | None = None,
         **options: Any,
     ) -> None:
         catalog = Catalog.empty()
-        settings = Settings(dim, metric, kind, precision, recall, memory, seed, _by_row(options, catalog))
+        settings = Settings(dim, metric, kind, precision, recall, memory, seed, _by_row(options, catalog), max_k)
         state = State(_empty(settings, queries), catalog)
         with job_for(threads, progress) as job, _new_home(path) as home:
             if home and home.path.exists():
@@ -404,6 +406,7 @@ def build(
     memory: int | str | None = None,
     path: disk.PathLike | None = None,
     seed: int = 0,
+    max_k: int = MAX_K,
     threads: int | None = None,
     progress: Progress | bool | None = None,
     **options: Any,
@@ -417,7 +420,7 @@ def build(
     metric = cast(str, source.metric if metric is None else metric)  # the settings refuse None
     queries = source.queries if queries is None else queries
     if kind in STREAMED_KINDS and (source.files or source.vectors.ndim == 2):
-        settings = Settings(source.dim, metric, kind, precision, recall, memory, seed, options)
+        settings = Settings(source.dim, metric, kind, precision, recall, memory, seed, options, max_k)
         if is_streamed(source, settings, path is not None):
             empty, own = _empty(settings, queries), TemporaryHome() if path is None else Home(path, write=True)
             with own.released_on_error(), job_for(threads, progress) as job:
@@ -432,7 +435,7 @@ def build(
     catalog = Catalog.empty().appended(
         count, source.ids if ids is None else ids, source.attributes if attributes is None else attributes
     )
-    settings = Settings(dim, metric, kind, precision, recall, memory, seed, _by_row(options, catalog))
+    settings = Settings(dim, metric, kind, precision, recall, memory, seed, _by_row(options, catalog), max_k)
     snapshot = _empty(settings, queries)
     snapshot.check(source.vectors)
     plan = Plan(Change("add", source.vectors), snapshot, catalog, None)

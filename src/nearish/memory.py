@@ -70,10 +70,10 @@ def aligned(values: Array, dtype: DTypeLike | None = None) -> Array:
 def with_room(buffer: Array, used: int, needed: int) -> Array:
     """`buffer` if it has `needed` rows, or else a larger one that starts with its first `used` rows.
 
-    The old buffer stays as it is, so whoever still reads it is safe.
+    The old buffer stays as it is, so whoever still reads it is safe. Room that is never used costs nothing.
     """
     if needed <= len(buffer):
         return buffer
-    larger = allocate((max(needed, 2 * used), *buffer.shape[1:]), buffer.dtype)
+    larger = allocate((max(needed + needed // 64, 2 * used), *buffer.shape[1:]), buffer.dtype)
     larger[:used] = buffer[:used]
     return larger

@@ -64,7 +64,7 @@ def _survey(settings: Settings, store: Store, queries: Array | None, job: Job, w
     training, measuring = split_queries(queries, store.metric)
     once = on_disk(settings, store.count) or not KINDS[expected_kind(settings, store.count)].HOLDS_OUT
     present, held = census.divided(holding := 0 if once else rows_to_hold_out(census, measuring))
-    draw = partial(Probes.draw, store, present, held if holding else None, measuring, _most(store), settings.seed, job)
+    draw = partial(Probes.draw, settings, store, present, held if holding else None, measuring, _most(store), job)
     probes = Probes.restore(workspace.remembered("probes", lambda: draw().state()))
     hardness, unequal = probes.hardness(store.metric), unequal_lengths(store, census)
     typical = queries if training is None else training
@@ -148,7 +148,7 @@ class Layout:
         if not len(rows):
             return replace(self, calibration=None)
         census = Census.take(store, rows, settings.seed, job)
-        probes = Probes.draw(store, census, None, queries, min(most, _most(store)), settings.seed, job)
+        probes = Probes.draw(settings, store, census, None, queries, min(most, _most(store)), job)
         return self._with(settings, store, probes, live.allowed, job)
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearish.codecs.store import Store
 from nearish.engine.plans import Without, some_of
+from nearish.engine.settings import Settings
 from nearish.engine.truth import exact_answers
 from nearish.jobs import Job
 from nearish.kinds.base import State
@@ -75,10 +76,17 @@ class Probes:
 
     @classmethod
     def draw(
-        cls, store: Store, census: Census, held: Census | None, given: Array | None, most: int, seed: int, job: Job
+        cls,
+        settings: Settings,
+        store: Store,
+        census: Census,
+        held: Census | None,
+        given: Array | None,
+        most: int,
+        job: Job,
     ) -> Self:
         """Queries for the rows of `census`: the given ones if they are enough, then the `held` rows, or its own."""
-        rng = np.random.default_rng([seed, 6])
+        rng = np.random.default_rng([settings.seed, 6])
         given = np.empty((0, store.dim), np.float32) if given is None else given[:most]
         rows, (offsets, absent) = census.last(0 if len(given) >= ENOUGH else min(most, len(census.firsts) // 4))
         if held:
@@ -92,7 +100,8 @@ class Probes:
         queries, without = np.concatenate([stored, given, strays])[order], some_of((offsets, absent), order)
         assert without is not None
 
-        ks = [k for k in QUERIES if k <= max(10, len(census.rows) // 40) and len(queries)]
+        largest = min(next(k for k in QUERIES if k >= settings.max_k), len(census.rows) // 40)
+        ks = [k for k in QUERIES if k <= max(10, largest) and len(queries)]
         counts = [min(len(queries), max(QUERIES[k] * len(queries) // MOST, FEWEST.get(k, len(queries)))) for k in ks]
         spans = [np.arange(start, stop) for start, stop in zip([*counts[1:], 0], counts, strict=False)]
         questions = [(queries[span], some_of(without, span), k) for span, k in zip(spans, ks, strict=True)]

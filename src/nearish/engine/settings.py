@@ -9,7 +9,7 @@ from typing import Any
 
 from nearish.codecs.store import METRICS, PRECISIONS
 from nearish.errors import InputError
-from nearish.kernels.scratch import MAX_DIM
+from nearish.kernels.scratch import MAX_DIM, MAX_K
 from nearish.kinds import KINDS
 from nearish.kinds.base import Option
 
@@ -55,6 +55,7 @@ class Settings:
     memory: Any = None  # in bytes once checked
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
+    max_k: int = MAX_K  # up to which recall is measured
 
     def __post_init__(self) -> None:
         _check_choice("metric", self.metric, METRICS)
@@ -70,6 +71,7 @@ class Settings:
             recall=checked_recall(self.recall),
             memory=None if self.memory is None else _bytes(self.memory),
             seed=checked_number("seed", self.seed, Option(0, 2**63 - 1)),
+            max_k=checked_number("max_k", self.max_k, Option(1, MAX_K)),
             options={name: checked_number(name, value, known[name]) for name, value in options.items()},
         )
         if self.options:

@@ -16,6 +16,7 @@ from nearish.memory import Array
 from nearish.sklearn.joins import complete, quickest_index
 
 MODES = ("distance", "connectivity")
+MEASURED = 1024  # the greatest `max_k`
 METRICS = ("euclidean", "cosine")  # estimators refuse the negative distances of "dot"
 
 
@@ -83,7 +84,14 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         build = quickest_index if self.kind == "auto" else partial(nearish.build, kind=self.kind)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         threads = effective_n_jobs(self.n_jobs)
-        self.index_ = build(samples, metric=self.metric, recall=self.recall, seed=seed, threads=threads)
+        self.index_ = build(
+            samples,
+            metric=self.metric,
+            recall=self.recall,
+            seed=seed,
+            threads=threads,
+            max_k=min(self.n_neighbors + 1, MEASURED),
+        )
         self.n_samples_fit_ = self._n_features_out = len(samples)
         return samples
 
