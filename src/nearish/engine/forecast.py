@@ -34,14 +34,14 @@ def _seconds(kind: str, settings: Settings, count: int) -> float:
     structure, effort = KINDS[kind], _effort(settings.recall)
     code, vector = structure.bytes_a_row(settings.dim, settings.options), row_bytes(settings.dim, settings.precision)
     if kind == "diskann":
-        return CALL + 30 * (count / 1e6) ** 0.05 * effort * (DIRECT_READ if settings.memory else 2 * CACHED_READ)
+        return CALL + 30 * math.pow(count / 1e6, 0.05) * effort * (DIRECT_READ if settings.memory else 2 * CACHED_READ)
     if structure.GROWS:  # a graph: one of whole codes reads many for each hop
         return CALL + _hops(count, settings.recall) * (HOP if kind == "graph" else 20 * code / BANDWIDTH)
     scanned = min(count, 22 * count**0.5 * effort) if kind in ("ivf", "ivfpq") else count
     bits = max(0.5, 8 * (code - 13) / settings.dim)  # of a code, for each dimension
     reranked = 10 + 160 * (count / 1e6) ** 0.2 / bits**1.6 * effort
     read = CACHED_READ if pages_vectors(kind, settings) else vector / BANDWIDTH
-    return CALL + (scanned * code + 3 * count**0.5 * settings.dim) / BANDWIDTH + reranked * read
+    return float(CALL + (scanned * code + 3 * count**0.5 * settings.dim) / BANDWIDTH + reranked * read)
 
 
 def forecast(settings: Settings, count: Any) -> dict[str, Any]:

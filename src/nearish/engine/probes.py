@@ -1,6 +1,6 @@
 """The queries that an index measures itself with, and their true neighbours."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -119,7 +119,7 @@ class Probes:
     @classmethod
     def restore(cls, state: State) -> Self:
         reaches = {int(k): values for k, values in state["reaches"].items()}
-        return cls(**state | {"reaches": reaches, "without": tuple(state["without"].values())})
+        return replace(cls(**state), reaches=reaches, without=(state["without"]["0"], state["without"]["1"]))
 
     def hardness(self, metric: str) -> float:
         """The local intrinsic dimension: the power of the distance that the count of neighbours grows by."""

@@ -40,7 +40,7 @@ class Read(Struct, mutable=True):
     flags: int
     page: int
     skip: int  # bytes before those wanted
-    state: int
+    stage: int
 
 
 class Reader(Struct, mutable=True):
@@ -109,11 +109,11 @@ def ask(p: Pages, io: Reader, ticket: int, start: int, size: int, hint: bool) ->
     read, buffer, count = io.reads + slot, io.buffers + slot * SLOT, (start + size - 1) // PAGE - page + 1
     read.page, read.skip, read.size, read.offset = page, start % PAGE, count * PAGE, p.offset + page * PAGE
     if p.slots and _from_cache(p, page, count, buffer):
-        read.state = CACHED
+        read.stage = CACHED
         io.counts[1] += count
         return
     io.counts[0] += count
-    read.state = HINTED
+    read.stage = HINTED
     if hint and p.direct >= 0 and _asynchronous(io):
         read.data, read.operation, read.buffer = slot, p.direct << 32, system.address(buffer)
         io.waiting[io.waiting_size] = system.address(as_u8(read))
@@ -128,7 +128,7 @@ def submit(io: Reader) -> None:
     if io.waiting_size:
         first = system.address(as_u8(io.reads))
         for i in range(system.io_submit(io.context, io.waiting_size, system.address(as_u8(io.waiting)))):
-            (io.reads + (io.waiting[i] - first) // (system.address(as_u8(io.reads + 1)) - first)).state = SUBMITTED
+            (io.reads + (io.waiting[i] - first) // (system.address(as_u8(io.reads + 1)) - first)).stage = SUBMITTED
         io.waiting_size = 0
 
 
@@ -136,13 +136,13 @@ def submit(io: Reader) -> None:
 def take(p: Pages, io: Reader, ticket: int) -> U8:
     """Wait for the bytes of a ticket. Null if they are damaged. Every ticket must be taken."""
     read, buffer = io.reads + ticket % DEPTH, io.buffers + ticket % DEPTH * SLOT
-    while read.state == SUBMITTED:
+    while read.stage == SUBMITTED:
         for i in range(system.io_getevents(io.context, 1, DEPTH, system.address(as_u8(io.events)), 0)):
             done = io.reads + io.events[4 * i]
-            done.state = ARRIVED if io.events[4 * i + 2] == done.size else HINTED
-    if read.state == CACHED:
+            done.stage = ARRIVED if io.events[4 * i + 2] == done.size else HINTED
+    if read.stage == CACHED:
         return buffer + read.skip
-    whole = read.state == ARRIVED or system.read_at(p.descriptor, buffer, read.size, read.offset) == read.size
+    whole = read.stage == ARRIVED or system.read_at(p.descriptor, buffer, read.size, read.offset) == read.size
     for i in range(read.size // PAGE):
         page = read.page + i
         if not whole or checksum(buffer + i * PAGE) != p.sums[page]:

@@ -92,7 +92,7 @@ class DiskGraph(Graph):
         return graph
 
     def rooted_at(self, store: Store, rows: Array) -> Self:
-        blank = Graph(**_fields(self) | {"count": 0}).with_degree(BLOCK)
+        blank = replace(Graph(**_fields(self)), count=0).with_degree(BLOCK)
         rooted = blank.rooted(store.taken(rows, Job(1)))
         return replace(self, roots=rows[rooted.roots].astype(np.int32), root_blocks=rooted.root_blocks)
 

@@ -18,9 +18,10 @@ import xxhash
 
 from nearish.errors import DamagedFileError, FileError
 from nearish.jobs import Job
+from nearish.kernels.pages import PAGE
 from nearish.memory import VECTOR, Array, FileMap, allocate, round_up
 from nearish.storage import disk
-from nearish.storage.paged import PAGE, Paged, page_sums
+from nearish.storage.paged import Paged, page_sums
 from nearish.storage.sections import (
     Arrays,
     Meta,
@@ -199,12 +200,8 @@ def read(path: disk.PathLike, mapped: Callable[[Meta], set[str]], job: Job) -> C
         for section in sections:
             sums = arrays.pop(section.name + PAGE_SUMS, np.empty(0))
             if section.name in paged:
-                if (section.dtype, len(section.shape), sums.dtype, sums.size) != (
-                    "u1",
-                    2,
-                    "i4",
-                    _padded(section) // PAGE,
-                ):
+                is_matrix = section.dtype == np.uint8 and len(section.shape) == 2
+                if not (is_matrix and sums.dtype == np.int32 and sums.size == _padded(section) // PAGE):
                     raise reader.damaged(f"section {section.name!r} lacks the checksums of its pages")
                 descriptor = reader.stream.fileno()
                 arrays[section.name] = Paged(reader.path, descriptor, offsets[section.name], section.shape, sums)

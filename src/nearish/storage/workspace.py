@@ -12,10 +12,11 @@ from numpy.typing import DTypeLike
 
 from nearish.errors import DamagedFileError, FileError, InputError
 from nearish.jobs import Job
+from nearish.kernels.pages import PAGE
 from nearish.memory import VECTOR, Array, FileMap, allocate, round_up
 from nearish.storage import disk, file
 from nearish.storage.nested import Nested, flatten, unflatten
-from nearish.storage.paged import PAGE, Paged, page_sums
+from nearish.storage.paged import Paged, page_sums
 from nearish.storage.sections import Streamed, in_chunks
 
 
