@@ -3,6 +3,7 @@
 import os
 import pickle
 import shutil
+import subprocess
 import sys
 import tempfile
 
@@ -30,7 +31,7 @@ def small_windows(monkeypatch):
 
 
 def build(path, kind, vectors=VECTORS, **more):
-    settings = {"metric": "euclidean", "memory": MEMORY, "attributes": {"lot": LOTS[: len(vectors)]}} | more
+    settings = {"metric": "euclidean", "memory": MEMORY, "attributes": {"lot": LOTS}} | more
     return nearish.build(vectors, kind=kind, path=path, **settings)
 
 
@@ -231,6 +232,22 @@ def test_an_interrupted_build_resumes_unless_the_rows_differ(kind, tmp_path):
         assert ("Finding true neighbours" in stages_of(vectors)) == (vectors is not VECTORS)
         assert ((tmp_path / "index").read_bytes() == whole) == (vectors is VECTORS)
     assert [path.name for path in tmp_path.iterdir()] == ["index"]
+
+
+def test_a_killed_build_resumes(tmp_path):
+    np.save(source := tmp_path / "vectors.npy", VECTORS)
+    code = (
+        "import os, sys, nearish\n"
+        "kill = lambda stage, done, total: (stage, done) == ('Linking parts', 2) and os.kill(os.getpid(), 9)\n"
+        f"settings = dict(metric='euclidean', kind='diskann', memory='{MEMORY}', progress=kill)\n"
+        "nearish.build(sys.argv[1], path=sys.argv[2], **settings)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, source, tmp_path / "index"]).returncode == -9
+    stages = set()
+    with build(tmp_path / "index", "diskann", source, attributes=None, progress=lambda s, *_: stages.add(s)) as index:
+        oracle.assert_recall(index.search(QUERIES).ids, oracle.distances(VECTORS, QUERIES, "euclidean"))
+    assert not stages & {"Finding true neighbours", "Dividing the rows"}
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["index", "vectors.npy"]
 
 
 def test_a_file_streams_with_its_ids_and_auto_turns_to_disk(tmp_path):
