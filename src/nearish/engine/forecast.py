@@ -8,7 +8,6 @@ from nearish.engine import sizes
 from nearish.engine.choice import expected_kind, fits, pages_vectors
 from nearish.engine.settings import Settings, checked_number
 from nearish.errors import InputError
-from nearish.kernels.pages import PAGE
 from nearish.kinds import KINDS
 from nearish.kinds.base import Option
 
@@ -54,9 +53,7 @@ def forecast(settings: Settings, count: Any) -> dict[str, Any]:
     else:
         raise InputError(f"{count:,} rows do not fit in {MOST_SHARDS:,} machines with so little memory; allow more")
     file, scan = sizes.file_bytes(kind, settings, rows), count * row_bytes(settings.dim, settings.precision)
-    checksums = 4 * file // PAGE if pages_vectors(kind, settings) and kind != "diskann" else 0
-    centroids = int(8 * rows**0.5 * settings.dim) if kind in ("ivf", "ivfpq") else 0
-    held = sizes.serving_bytes(kind, settings, rows) + checksums + centroids
+    held = sizes.resident_bytes(kind, settings, rows)
     return {
         "kind": kind,
         "count": count,

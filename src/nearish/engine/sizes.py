@@ -5,6 +5,7 @@ import os
 
 from nearish.codecs.store import row_bytes
 from nearish.engine.settings import Settings
+from nearish.kernels.pages import PAGE
 from nearish.kinds import KINDS
 from nearish.kinds.signatures import SignatureScan
 
@@ -44,6 +45,15 @@ def serving_bytes(kind: str, settings: Settings, count: int) -> int:
     if KINDS[kind].MAPS_VECTORS:
         return int(count * KINDS[kind].bytes_a_row(settings.dim, settings.options))
     return file_bytes(kind, settings, count)
+
+
+def resident_bytes(kind: str, settings: Settings, count: int) -> int:
+    """`serving_bytes`, and the small parts that a cap leaves to its reserve: checksums of pages, and centroids."""
+    structure = KINDS[kind]
+    pages_only_vectors = structure.MAPS_VECTORS and not structure.PAGED and settings.memory is not None
+    checksums = 4 * file_bytes(kind, settings, count) // PAGE if pages_only_vectors else 0
+    centroids = int(8 * count**0.5 * settings.dim) if kind in ("ivf", "ivfpq") else 0
+    return serving_bytes(kind, settings, count) + checksums + centroids
 
 
 def cache_bytes(kind: str, settings: Settings, count: int) -> int:
