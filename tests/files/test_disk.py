@@ -15,6 +15,7 @@ import pytest
 
 import nearish
 from nearish.codecs import store
+from nearish.engine import bulk
 from nearish.kernels.scratch import scratch
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows reads the whole file")
@@ -132,6 +133,16 @@ def test_an_addition_too_large_for_the_cap_is_streamed(tmp_path):
         assert index.items([45, 55])["lot"].to_pylist() == [45, None]
         table = oracle.distances(VECTORS[:4000], QUERIES, "euclidean")
         oracle.assert_recall(nearish.open(tmp_path / "index").search(QUERIES).ids, table)
+
+
+def test_a_streamed_addition_counts_in_the_cost_of_rounding(tmp_path, monkeypatch):
+    monkeypatch.setattr(bulk, "WINDOW", 200_000)
+    vectors = np.vstack([VECTORS[:50].round(), VECTORS[50:4000]])  # whole numbers are stored exactly
+    with build(tmp_path / "index", "diskann", vectors[:50], attributes=None, precision="int8", memory="1MB") as index:
+        assert index.info()["rounding_error"] == 0
+        index.add(vectors[50:])
+        error = np.linalg.norm(index.get(range(4000)) - vectors) / np.linalg.norm(vectors)
+        assert index.info()["rounding_error"] == pytest.approx(error, rel=0.05)
 
 
 def test_a_rebuild_that_fails_loses_nothing_and_is_not_tried_at_every_write(built, tmp_path, monkeypatch):
@@ -259,6 +270,12 @@ def test_a_file_streams_with_its_ids_and_auto_turns_to_disk(tmp_path):
         with nearish.build(tmp_path / "a.parquet", metric="cosine", path=tmp_path / "index", memory=memory) as index:
             assert index.info()["kind"] == kind
             assert index.search(VECTORS[203], 1, where={"lot": 3}).ids.tolist() == ["item 203"]
+
+
+def test_an_archive_of_arrays_streams_with_its_attributes(tmp_path):
+    np.savez(tmp_path / "a.npz", v=VECTORS[:300], id=np.arange(300) * 2, lot=LOTS[:300], name=LOTS[:300].astype(str))
+    with build(tmp_path / "index", "auto", tmp_path / "a.npz", attributes=None) as index:
+        assert index.items(406).to_pylist() == [{"id": 406, "lot": 3, "name": "3"}]
 
 
 def test_a_build_is_refused_early_and_leaves_nothing(tmp_path, monkeypatch):
