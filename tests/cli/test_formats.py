@@ -11,8 +11,8 @@ import pytest
 from pyarrow import parquet
 
 import nearish
-from nearish.cli.hitfiles import write_table
-from nearish.cli.search import read_queries
+from nearish.cli.infiles import read_queries
+from nearish.cli.outfiles import write_table
 from nearish.readers.tables import read_table
 
 

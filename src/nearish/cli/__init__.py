@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from nearish.cli import bench, change, compare, demo, examine, explain, output, plan, search, serve
+from nearish.cli import bench, build, change, compare, demo, examine, explain, output, plan, search, serve
 from nearish.errors import NearishError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    *(demo.demo, change.build, search.search, change.add, change.remove, examine.info, examine.verify),
+    *(demo.demo, build.build, search.search, change.add, change.remove, examine.info, examine.verify),
     *(explain.explain, explain.edges, compare.compare, bench.bench, plan.plan, serve.serve, examine.warmup),
 ):
     app.command()(_command)

@@ -8,6 +8,7 @@ import typer
 
 import nearish
 from nearish.cli import output
+from nearish.cli.infiles import metric_of, read_queries, source_of
 from nearish.cli.options import (
     AsJson,
     Encoding,
@@ -21,15 +22,13 @@ from nearish.cli.options import (
     VectorFile,
     check_output,
     known_kinds,
-    metric_of,
-    source_of,
 )
-from nearish.cli.search import read_queries
 from nearish.jobs import Job
 from nearish.lab import bench as lab
 from nearish.lab import plots
 from nearish.lab.timing import MODES
 from nearish.progress import bars
+from nearish.storage.exports import exporting
 
 SCALING_RECALL = 0.95
 
@@ -78,12 +77,13 @@ def bench(
         _print_scaling(growth, title)
     else:
         _print_curves(curves, k, title)
-    if figure:
+    if plot and figure:
         if scaling:
             plots.growth(figure, growth, title)
         else:
             plots.pareto(figure, curves, k, title)
-        figure.savefig(plot)
+        with exporting(plot) as file:
+            figure.savefig(file, format=plot.suffix[1:].lower())
 
 
 def _facts(curve: lab.Curve) -> dict[str, Any]:

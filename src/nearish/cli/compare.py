@@ -1,6 +1,7 @@
 """`nearish compare`."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,12 +9,15 @@ import typer
 
 import nearish
 from nearish.cli import output
+from nearish.cli.infiles import read_ids, read_queries, source_of, typed_ids
 from nearish.cli.options import (
     AsJson,
     Columns,
     Encoding,
     IdColumn,
     K,
+    Like,
+    MetricName,
     NoId,
     SkipNull,
     TextColumns,
@@ -22,20 +26,14 @@ from nearish.cli.options import (
     check_output,
     kind_options,
     names_in,
-    source_of,
 )
-from nearish.cli.search import read_queries
-from nearish.cli.sidefiles import read_ids, typed_ids
-from nearish.codecs.store import METRICS, PRECISIONS
+from nearish.codecs.store import PRECISIONS
 from nearish.jobs import Job
 from nearish.progress import bars
 
-BUILDING = "With --precision"
 TEST_QUERIES = 1000  # the most that are taken from the vectors' own file
 
-
-def _building(*names: str, **settings: Any) -> Any:
-    return typer.Option(*names, rich_help_panel=BUILDING, **settings)
+_building = partial(typer.Option, rich_help_panel="With --precision")
 
 
 def compare(
@@ -47,7 +45,7 @@ def compare(
     queries_b: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The same queries for B, if its vectors are of another model.")
     ] = None,
-    like: Annotated[list[str] | None, typer.Option(metavar="ID", help="A stored item as a query. Repeatable.")] = None,
+    like: Like = None,
     k: K = 10,
     effort: Annotated[
         list[float] | None, typer.Option(help="For graphs, the beam (48). Give it twice for two other kinds.")
@@ -69,9 +67,7 @@ def compare(
         tuple[str, str] | None,
         _building(metavar="P P", help=f"Build a vamana graph at two of {', '.join(PRECISIONS)}."),
     ] = None,
-    metric: Annotated[
-        str | None, _building(help=f"{', '.join(METRICS)}.", show_default="the file's, or cosine")
-    ] = None,
+    metric: Annotated[MetricName | None, _building(help="The distance.", show_default="the file's, or cosine")] = None,
     option: Annotated[list[str] | None, _building(metavar="NAME=VALUE", help="Such as degree=48.")] = None,
     seed: Annotated[int, _building(help="The seed of both builds.")] = 0,
     vector: VectorColumn = None,
@@ -87,15 +83,13 @@ def compare(
     """Compare two indexes, or two precisions of one file of vectors, and say why one is slower."""
     from nearish.lab.compare.precisions import at_precisions
 
-    options = kind_options(option or [])
+    options = kind_options(option)
     if (second is None) == (precision is None):
         raise typer.BadParameter("give two index files, or a file of vectors and --precision float32 float16")
     if second and (metric or id or no_id or columns or text or skip_null or option or seed):
         raise typer.BadParameter("the options for reading and building vectors go with --precision")
     if precision and not (precision[0] != precision[1] and set(PRECISIONS).issuperset(precision)):
         raise typer.BadParameter(f"give two different ones of {', '.join(PRECISIONS)}", param_hint="--precision")
-    if metric not in (None, *METRICS):
-        raise typer.BadParameter(f"{metric!r} is not one of {', '.join(METRICS)}", param_hint="--metric")
     if (queries and like) or (control and no_control) or (queries_b and not queries):
         raise typer.BadParameter("give --queries (with --queries-b) or --like, and --control or --no-control")
     if html:
@@ -108,8 +102,8 @@ def compare(
             source = source_of(first, vector, id, no_id, kept, skip_null, encoding, names_in(text))
             if not (queries or like) and source.test is not None:
                 asked[0] = source.test[:TEST_QUERIES]
-            metric = metric or source.metric or "cosine"
-            a, b = at_precisions(source, metric, precision, options, seed, Job(threads, progress))
+            distance = metric or source.metric or "cosine"
+            a, b = at_precisions(source, distance, precision, options, seed, Job(threads, progress))
         else:
             a, b = (files.enter_context(nearish.open(path)) for path in (first, second) if path)
         comparison = nearish.compare(

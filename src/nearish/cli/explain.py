@@ -7,20 +7,22 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.hitfiles import TABLE_WRITERS, write_table
+from nearish.cli.infiles import read_queries, typed_ids
 from nearish.cli.options import (
     AsJson,
+    Effort,
     Encoding,
     IndexFile,
     K,
+    Like,
+    Recall,
     Threads,
     VectorColumn,
     Where,
     check_output,
     parsed_filter,
 )
-from nearish.cli.search import print_json, read_queries
-from nearish.cli.sidefiles import typed_ids
+from nearish.cli.outfiles import TABLE_WRITERS, print_json, write_table
 from nearish.errors import InputError
 from nearish.memory import Array
 
@@ -35,13 +37,11 @@ FIGURES = ("recall", "expanded", "evaluated", "missing", "page_reads", "bytes_re
 def explain(
     path: IndexFile,
     queries: Annotated[Path | None, typer.Argument(metavar="QUERIES", help="A file of one or more vectors.")] = None,
-    like: Annotated[list[str] | None, typer.Option(metavar="ID", help="Search by a stored item. Repeatable.")] = None,
+    like: Like = None,
     row: Annotated[int | None, typer.Option(min=0, help="Explain only this query of the file, from 0.")] = None,
     k: K = 10,
-    recall: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The recall to deliver.", show_default="the index's")
-    ] = None,
-    effort: Annotated[float | None, typer.Option(help="The kind's own knob, in place of a recall.")] = None,
+    recall: Recall = None,
+    effort: Effort = None,
     start: Annotated[str | None, typer.Option(metavar="ID", help="Walk a graph from this item.")] = None,
     where: Where = None,
     misses: Annotated[bool, typer.Option(help="Scan for the true neighbours, and say why any was missed.")] = True,

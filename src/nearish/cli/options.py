@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +12,7 @@ import typer
 import nearish
 from nearish.errors import FileError
 from nearish.inputs import unique_keys
-from nearish.readers import FORMATS, Source, read
+from nearish.readers import FORMATS
 
 IndexFile = Annotated[Path, typer.Argument(metavar="INDEX", help="An index file.")]
 VectorFile = Annotated[
@@ -22,9 +23,18 @@ AttributeFile = Annotated[
     Path | None,
     typer.Option("--attributes", metavar="FILE", help="Columns to filter on, a row a vector: .parquet, .csv, .jsonl."),
 ]
-Metric = Annotated[
-    Literal["cosine", "euclidean", "dot"] | None, typer.Option(help="The distance. An HDF5 file names its own.")
+MetricName = Literal["cosine", "euclidean", "dot"]
+PrecisionName = Literal["float32", "float16", "int8"]
+Metric = Annotated[MetricName | None, typer.Option(help="The distance. An HDF5 file names its own.")]
+Precision = Annotated[PrecisionName, typer.Option(help="How the vectors are stored.")]
+Kind = Annotated[str, typer.Option(help=f"One of auto, {', '.join(nearish.KINDS)}.")]
+KindOptions = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of --kind, such as degree=64.")
 ]
+DefaultRecall = Annotated[float, typer.Option(min=0, max=1, help="The recall that searches deliver by default.")]
+Recall = Annotated[float | None, typer.Option(min=0, max=1, help="The recall to deliver.", show_default="the index's")]
+Effort = Annotated[float | None, typer.Option(help="The kind's own knob, in place of a recall.")]
+Like = Annotated[list[str] | None, typer.Option(metavar="ID", help="A stored item as a query. Repeatable.")]
 Where = Annotated[str | None, typer.Option(metavar="JSON", help='A filter, such as \'{"price": {"$lt": 30}}\'.')]
 K = Annotated[int, typer.Option("-k", min=1, help="Neighbours a query.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="Threads to use.", show_default="every core")]
@@ -34,9 +44,7 @@ Kinds = Annotated[
 ]
 
 
-def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Reading the file")
-
+_reading = partial(typer.Option, rich_help_panel="Reading the file")
 
 VectorColumn = Annotated[
     str | None, _reading("--vector", metavar="COLUMN", help="The column or array of vectors; or x,y,z; or 'dim_*'.")
@@ -55,30 +63,6 @@ def names_in(text: str | None) -> list[str]:
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
-def source_of(
-    path: Path,
-    vector: str | None = None,
-    id: str | None = None,
-    no_id: bool = False,
-    columns: str | None = "",
-    skip_null: bool = False,
-    encoding: str | None = None,
-    text: Collection[str] = (),
-) -> Source:
-    """`nearish.read`, from the options' values. Unless `columns` is given, it takes no attributes."""
-    if no_id and id is not None:
-        raise typer.BadParameter("give only one of --id and --no-id")
-    return read(
-        path,
-        names_in(vector) if vector and "," in vector else vector,
-        False if no_id else id,
-        None if columns is None else names_in(columns),
-        skip_null,
-        text=text,
-        encoding=encoding,
-    )
-
-
 def known_kinds(given: list[str] | None, option: str = "--kinds") -> list[str]:
     kinds = list(dict.fromkeys(kind.strip() for each in given or () for kind in each.split(",")))
     known = ["auto", *nearish.KINDS]
@@ -88,23 +72,18 @@ def known_kinds(given: list[str] | None, option: str = "--kinds") -> list[str]:
     return kinds
 
 
-def kind_options(given: list[str]) -> dict[str, Any]:
-    options = {}
-    for text in given:
+def kind_options(given: list[str] | None) -> dict[str, Any]:
+    """They go into a call beside its own arguments, so they may not have those names."""
+    options, taken = {}, {name for call in (nearish.build, nearish.plan) for name in inspect.signature(call).parameters}
+    for text in given or ():
         name, _, value = text.partition("=")
-        if not (name and value) or name in inspect.signature(nearish.build).parameters:
-            raise typer.BadParameter(f"{text!r} is not a kind's option, such as degree=48", param_hint="--option")
+        if not (name and value) or name in taken:
+            raise typer.BadParameter(f"{text!r} is not a kind's option, such as degree=64", param_hint="--option")
         try:
             options[name] = json.loads(value)
         except ValueError:
             options[name] = value
     return options
-
-
-def metric_of(source: Source, given: str | None) -> str:
-    if (metric := given or source.metric) is None:
-        raise typer.BadParameter("the file names no metric: give cosine, euclidean or dot", param_hint="--metric")
-    return metric
 
 
 def parsed_filter(text: str | None) -> dict[str, Any] | None:

@@ -6,32 +6,29 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.options import AsJson, kind_options
+from nearish.cli.options import AsJson, DefaultRecall, Kind, KindOptions, Precision, kind_options, known_kinds
 
 
 def _time(seconds: float) -> str:
-    return (
-        f"{seconds:,.1f} s"
-        if seconds >= 1
-        else f"{1000 * seconds:.2g} ms"
-        if seconds < 0.01
-        else f"{1000 * seconds:.0f} ms"
-    )
+    if seconds >= 1:
+        return f"{seconds:,.1f} s"
+    return f"{1000 * seconds:.2g} ms" if seconds < 0.01 else f"{1000 * seconds:.0f} ms"
 
 
 def plan(
     count: Annotated[float, typer.Option(help="Vectors, such as 1e9.")],
     dim: Annotated[int, typer.Option(help="Their dimensions.")],
-    recall: Annotated[float, typer.Option(help="The mean recall that searches deliver.")] = 0.95,
-    precision: Annotated[str, typer.Option(help="float32, float16 or int8.")] = "float32",
+    recall: DefaultRecall = 0.95,
+    precision: Precision = "float32",
     memory: Annotated[str, typer.Option(help="Of each machine.")] = "64GB",
-    kind: Annotated[str, typer.Option(help="The kind of index.")] = "auto",
-    option: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="An option of the kind.")] = None,
+    kind: Kind = "auto",
+    option: KindOptions = None,
     as_json: AsJson = False,
 ) -> None:
     """Estimate the kind, memory, disk, shards and latency of an index before building it."""
+    known_kinds([kind], "--kind")
     facts = nearish.plan(
-        count, dim, recall=recall, precision=precision, memory=memory, kind=kind, **kind_options(option or [])
+        count, dim, recall=recall, precision=precision, memory=memory, kind=kind, **kind_options(option)
     )
     if as_json:
         output.say(output.to_json(facts))

@@ -1,6 +1,5 @@
 """`nearish search`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,48 +7,28 @@ import typer
 
 import nearish
 from nearish.cli import output
-from nearish.cli.hitfiles import ID_WRITERS, WRITERS, cell, json_rows, write_ids, write_table
+from nearish.cli.infiles import queries_of, source_of, typed_ids
 from nearish.cli.options import (
     AsJson,
+    Effort,
     Encoding,
     IdColumn,
     IndexFile,
     K,
+    Like,
     NoId,
+    Recall,
     SkipNull,
     Threads,
     VectorColumn,
     Where,
     check_output,
     parsed_filter,
-    source_of,
 )
-from nearish.cli.sidefiles import typed_ids
-from nearish.errors import InputError
+from nearish.cli.outfiles import ID_WRITERS, WRITERS, cell, print_json, write_ids, write_table
 from nearish.memory import Array
-from nearish.readers import Source
-from nearish.readers.request import NoSuchColumnError
 
 SHOWN = 1000  # the most hits in a table for people
-
-
-def query_source(path: Path, vector: str | None = None, encoding: str | None = None) -> Source:
-    """Queries that accompany a file of items. That file's `--vector` applies if they have such a column."""
-    try:
-        return source_of(path, vector, encoding=encoding)
-    except NoSuchColumnError as absent:
-        try:
-            return source_of(path, encoding=encoding)
-        except InputError as error:
-            raise InputError(f"{absent}. Without --vector: {error}") from error
-
-
-def queries_of(source: Source) -> Array:
-    return source.vectors if source.test is None else source.test
-
-
-def read_queries(path: Path, vector: str | None = None, encoding: str | None = None) -> Array:
-    return queries_of(query_source(path, vector, encoding))
 
 
 def search(
@@ -58,12 +37,10 @@ def search(
         Path | None,
         typer.Argument(metavar="QUERIES", help="A file or folder of vectors, in any format that `build` takes."),
     ] = None,
-    like: Annotated[list[str] | None, typer.Option(metavar="ID", help="Search by a stored item. Repeatable.")] = None,
+    like: Like = None,
     k: K = 10,
-    recall: Annotated[
-        float | None, typer.Option(min=0, max=1, help="The recall to deliver.", show_default="the index's")
-    ] = None,
-    effort: Annotated[float | None, typer.Option(help="The kind's own knob, in place of a recall.")] = None,
+    recall: Recall = None,
+    effort: Effort = None,
     exact: Annotated[bool, typer.Option("--exact", help="Scan every item.")] = False,
     where: Where = None,
     hit_file: Annotated[
@@ -86,7 +63,7 @@ def search(
         check_output(hit_file, "--output", path, queries, endings=WRITERS)
     settings: dict[str, Any] = {
         "recall": recall,
-        "effort": int(effort) if effort is not None and effort.is_integer() else effort,
+        "effort": effort,
         "exact": exact,
         "where": parsed_filter(where),
         "threads": threads,
@@ -124,13 +101,6 @@ def _table(hits: nearish.Hits, labels: Array | None) -> Any:
     while name in table.column_names:
         name += "_"
     return table.add_column(1, name, pa.array(labels).take(table["query"]))
-
-
-def print_json(table: Any) -> None:
-    sys.stdout.write("[")
-    for at, rows in enumerate(json_rows(table, ",")):
-        sys.stdout.write("," * bool(at) + str(rows[:-1], "ascii"))
-    output.say("]")
 
 
 def _print_hits(table: Any, like: list[str] | None) -> None:

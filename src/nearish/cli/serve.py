@@ -11,6 +11,8 @@ from nearish.cli.options import IndexFile, Threads
 from nearish.extras import require
 from nearish.server.limits import Limits
 
+MB = 10**6
+
 
 def serve(
     path: IndexFile,
@@ -24,8 +26,7 @@ def serve(
         float,
         typer.Option(min=0, max=86400, metavar="SECONDS", help="How often to follow the file's writer; 0 is never."),
     ] = 0.5,
-    max_body: Annotated[int, typer.Option(min=1, metavar="MB", help="The largest request.")] = Limits.body_bytes
-    // 10**6,
+    max_body: Annotated[int, typer.Option(min=1, metavar="MB", help="The largest request.")] = Limits.body_bytes // MB,
     queue: Annotated[int, typer.Option(min=1, help="Requests to hold before answering 503.")] = Limits.queue,
     threads: Threads = None,
 ) -> None:
@@ -41,7 +42,7 @@ def serve(
         mode = "taking writes" if write else "read-only"
         output.say(f"Serving {path} ({output.counted(count, 'item')}, {mode}) at {url}")
 
-    limits = Limits(body_bytes=max_body * 10**6, queue=queue)
+    limits = Limits(body_bytes=max_body * MB, queue=queue)
     running.serve(
         path,
         host=host,
@@ -53,6 +54,3 @@ def serve(
         threads=threads,
         ready=ready,
     )
-
-
-COMMANDS = [serve]

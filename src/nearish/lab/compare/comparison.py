@@ -5,7 +5,8 @@ import textwrap
 
 from nearish.lab.compare.pair import Facts
 from nearish.lab.compare.sections import sections
-from nearish.storage import disk
+from nearish.storage.disk import PathLike
+from nearish.storage.exports import exporting
 
 LINE = 100  # characters of prose
 
@@ -25,14 +26,12 @@ class Comparison:
         """Every figure, ready for JSON. docs/compare.md lists the keys."""
         return copy.deepcopy(self._facts)
 
-    def to_html(self, path: disk.PathLike) -> None:
+    def to_html(self, path: PathLike) -> None:
         """Write the tables and plots as one file that loads nothing else."""
         from nearish.lab.compare.report import page
 
-        target, contents = disk.resolve(path), page(self._facts).encode(errors="backslashreplace")
-        disk.refuse_special(target)
-        with disk.explained("write", target), disk.replacing(target, target) as stream:
-            stream.write(contents)
+        with exporting(path) as stream:
+            stream.write(page(self._facts).encode(errors="backslashreplace"))
 
     def __repr__(self) -> str:
         from nearish.terminal import grid, printable

@@ -1,17 +1,17 @@
-"""Tables as files, and search results: a row for each hit, or a row of ids for each query."""
+"""What commands write: tables of hits or edges, or a row of ids for each query."""
 
-import contextlib
 import json
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from nearish.cli.output import to_json
+from nearish.cli.output import say, to_json
 from nearish.errors import InputError
 from nearish.memory import Array
-from nearish.storage import disk
+from nearish.storage.exports import exporting
 
 ROWS = 8192  # written at a time
 FORMULA = r"^(\s*[-=+@]|[\t\r])"  # what a spreadsheet would run
@@ -83,7 +83,7 @@ def _as_json(column: Any) -> Any:
     return words.fill_null("null")
 
 
-def json_rows(table: Any, ending: str = "\n") -> Iterator[memoryview]:
+def _json_rows(table: Any, ending: str = "\n") -> Iterator[memoryview]:
     """The rows as JSON objects in ASCII, each followed by `ending`, many at a time."""
     import pyarrow.compute as pc
 
@@ -95,8 +95,15 @@ def json_rows(table: Any, ending: str = "\n") -> Iterator[memoryview]:
         yield memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
 
 
+def print_json(table: Any) -> None:
+    sys.stdout.write("[")
+    for at, rows in enumerate(_json_rows(table, ",")):
+        sys.stdout.write("," * bool(at) + str(rows[:-1], "ascii"))
+    say("]")
+
+
 def _json_lines(table: Any, file: BinaryIO) -> None:
-    file.writelines(json_rows(table))
+    file.writelines(_json_rows(table))
 
 
 def _parquet(table: Any, file: BinaryIO) -> None:
@@ -120,25 +127,15 @@ ID_WRITERS: dict[str, Callable[[Array, BinaryIO], None]] = {".npy": _npy, ".ivec
 WRITERS = (*TABLE_WRITERS, *ID_WRITERS)
 
 
-@contextlib.contextmanager
-def _whole_or_not_at_all(path: Path) -> Iterator[BinaryIO]:
-    path = disk.resolve(path)
-    disk.refuse_special(path)
-    with disk.explained("write", path), disk.replacing(path, like=path) as file:
-        yield file
-
-
 def write_table(table: Any, path: Path) -> None:
     """Writes an Arrow table in the format that the name ends in: one of `TABLE_WRITERS`."""
-    if (writer := TABLE_WRITERS.get(path.suffix.lower())) is None:
-        raise InputError(f"cannot tell the format of {path}: the name must end in {', '.join(TABLE_WRITERS)}")
-    with _whole_or_not_at_all(path) as file:
-        writer(table, file)
+    with exporting(path) as file:
+        TABLE_WRITERS[path.suffix.lower()](table, file)
 
 
 def write_ids(ids: Array | list[Array], path: Path) -> None:
     """Writes a row of ids for each query, in the format that the name ends in: one of `ID_WRITERS`."""
     if isinstance(ids, list) and len(set(map(len, ids))) > 1:
         raise InputError(f"the queries have different numbers of hits, which {path.suffix} cannot hold; write .parquet")
-    with _whole_or_not_at_all(path) as file:
+    with exporting(path) as file:
         ID_WRITERS[path.suffix.lower()](np.atleast_2d(ids), file)
