@@ -1,1 +1,1 @@
-"""Tools that study an index from outside, through its public interface."""
+"""Tools that study indexes: `compare`, `nearish bench` and the demo."""

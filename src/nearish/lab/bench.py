@@ -10,9 +10,11 @@ from typing import Any, Self
 
 import numpy as np
 
-import nearish
 from nearish.errors import InputError
+from nearish.index import Index, build
+from nearish.index import open as open_index
 from nearish.jobs import Job
+from nearish.lab.stages import staged
 from nearish.lab.timing import Searcher, by_effort, by_recall, single_speed, speed_at, trial
 from nearish.lab.truth import Truth
 from nearish.memory import Array
@@ -46,7 +48,7 @@ class Workload:
         if len(vectors) < LEAST_ROWS:
             raise InputError(f"a benchmark needs at least {LEAST_ROWS} vectors; got {len(vectors)}")
         # An index checks the rows, while their numbers are still the user's.
-        checker = nearish.build(vectors, metric=metric, kind="exact")
+        checker = build(vectors, metric=metric, kind="exact")
         if queries is None and source.test is not None:
             queries, neighbors = source.test, source.neighbors if metric == source.metric else None
         if queries is None:
@@ -64,12 +66,10 @@ class Workload:
                 return Truth(self.vectors, self.queries, self.metric, given.astype(np.int64))
         return Truth.scan(self.vectors, self.queries, self.metric, k, job.progress)
 
-    def build(self, kind: str, job: Job, rows: Array | slice = slice(None)) -> nearish.Index:
-        def progress(stage: str, done: int, total: int) -> None:
-            job.report(f"{kind}: {stage}", done, total)
-
-        vectors = self.vectors[rows]
-        return nearish.build(vectors, metric=self.metric, kind=kind, queries=self.samples, progress=progress)
+    def build(self, kind: str, job: Job, rows: Array | slice = slice(None)) -> Index:
+        return build(
+            self.vectors[rows], metric=self.metric, kind=kind, queries=self.samples, progress=staged(kind, job)
+        )
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def curve(workload: Workload, truth: Truth, kind: str, job: Job) -> Curve:
     points = sweep(by_effort(index, truth.k), truth, job, f"{kind}: Timing")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:  # Windows may still have the file mapped
         index.save(path := Path(folder, "bench.nearish"))
-        with nearish.open(path) as opened:
+        with open_index(path) as opened:
             sizes = opened.info()
     return Curve(kind, seconds, sizes["bytes"] / len(index), sizes["memory_bytes"] / len(index), points)
 

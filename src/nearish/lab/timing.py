@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearish import Index
+from nearish.index import Index
 from nearish.lab.truth import Truth
 from nearish.memory import Array
 

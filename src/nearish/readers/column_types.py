@@ -52,6 +52,10 @@ def _any(words: Any, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(words, pattern)).as_py())
 
 
+def _all(words: Any, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(words, pattern)).as_py())
+
+
 def guessed(words: Any, mark: bytes | None, is_id: bool = False) -> pa.DataType:
     """The narrowest type that holds what was written, and changes none of it."""
     if words.null_count == len(words):
@@ -61,9 +65,7 @@ def guessed(words: Any, mark: bytes | None, is_id: bool = False) -> pa.DataType:
         return pa.string() if is_id else UNDECIDED
     kinds: list[pa.DataType] = []
     if mark != b'"':
-        if pc.all(
-            pc.match_substring_regex(words if is_id else trimmed, f"{INTEGER}|{WHOLE}" if is_id else INTEGER)
-        ).as_py():
+        if _all(words, f"{INTEGER}|{WHOLE}") if is_id else _all(trimmed, INTEGER):
             kinds = [pa.int64()]
         elif not is_id and not _any(trimmed, NOT_A_QUANTITY):
             kinds = [pa.bool_()] if _any(trimmed, r"^(?i:true|false)$") else [pa.float64()] * _any(trimmed, r"\d")

@@ -56,9 +56,7 @@ class Dialect:
         csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
         block = self.quoted(block)
         block.text()  # names a line that is not UTF-8
-        text = io.TextIOWrapper(
-            io.BytesIO(block.data), "utf-8", newline=""
-        )  # lazy, as one row may be all that is wanted
+        text = io.TextIOWrapper(io.BytesIO(block.data), "utf-8", newline="")  # lazy: one row may be all that is wanted
         reader = csv.reader(text, delimiter=self.delimiter, skipinitialspace=self.padded)
         line = 0
         for fields in reader:

@@ -1,5 +1,6 @@
 """JSON Lines. Arrow reads a regular block; any other is read line by line, which can name the one at fault."""
 
+import bisect
 import contextlib
 import functools
 import json
@@ -149,8 +150,4 @@ def _array(values: list[Any]) -> pa.Array | None:
 
 
 def _first_misfit(values: list[Any]) -> int:
-    good, bad = 0, len(values)
-    while bad - good > 1:
-        middle = (good + bad) // 2
-        good, bad = (good, middle) if _array(values[:middle]) is None else (middle, bad)
-    return good
+    return bisect.bisect_left(range(len(values)), True, key=lambda row: _array(values[: row + 1]) is None)

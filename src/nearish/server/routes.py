@@ -55,6 +55,7 @@ class Route:
 
 
 _VECTOR = [0.1, 0.2, 0.3]
+_ITEMS = {"ids": ["17"], "vectors": [_VECTOR]}
 
 ROUTES = (
     Route("/search", operations.search, messages.Search, messages.Hits, {"vector": _VECTOR, "k": 10}),
@@ -62,9 +63,7 @@ ROUTES = (
     Route("/similar", operations.similar, messages.Similar, messages.Hits, {"id": "17", "k": 10}),
     Route("/get", operations.get, messages.Get, messages.Items, {"ids": ["17"]}),
     Route("/get/raw", operations.raw_get, messages.RawGet, bytes, {"ids": ["17"]}),
-    Route(
-        "/upsert", operations.upsert, messages.Upsert, messages.Upserted, {"ids": ["17"], "vectors": [_VECTOR]}, True
-    ),
-    Route("/upsert/raw", operations.raw_upsert, messages.RawUpsert, messages.Upserted, None, True),
-    Route("/remove", operations.remove, messages.Remove, messages.Removed, {"ids": []}, True),
+    Route("/upsert", operations.upsert, messages.Upsert, messages.Upserted, _ITEMS, writes=True),
+    Route("/upsert/raw", operations.raw_upsert, messages.RawUpsert, messages.Upserted, None, writes=True),
+    Route("/remove", operations.remove, messages.Remove, messages.Removed, {"ids": []}, writes=True),
 )

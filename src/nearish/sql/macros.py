@@ -40,9 +40,7 @@ class Function:
         self._macro, self._current, self._index, self._threads = macro, current, current(), threads
         self._dim, self._id_type = self._index.info()["dim"], id_type(self._index)
         self._id_sql = "BIGINT" if self._id_type == pa.int64() else "VARCHAR"
-        self._query_sql = (
-            self._id_sql if macro.call == "similar" else f"FLOAT[{self._dim}]"
-        )  # a list costs more to pass
+        self._query_sql = self._id_sql if macro.call == "similar" else f"FLOAT[{self._dim}]"  # quicker than a list
 
     def create(self, connection: "DuckDBPyConnection", name: str) -> None:
         ids = f"{self._id_sql}[]"

@@ -4,8 +4,9 @@ from typing import Any
 
 from nearish.errors import InputError
 from nearish.index import Index, build
-from nearish.jobs import Job, Progress
+from nearish.jobs import Job
 from nearish.lab.compare.pair import Pair
+from nearish.lab.stages import staged
 
 ALIKE = ("kind", "metric", "precision", "dim", "count", "id_type")
 IMPORTED = "its edges were given"  # as `info()` says of a graph from `from_edges`
@@ -27,11 +28,6 @@ def control_side(pair: Pair, control: Any) -> int | None:
     if not Pair.of(pair.indexes[0], control, None).same_items:
         raise InputError("the control must be another build of index a, but it holds other ids")
     return 0
-
-
-def staged(name: str, job: Job) -> Progress:
-    """Progress that says which of several builds it is."""
-    return lambda stage, done, total: job.report(f"{name}: {stage}", done, total)
 
 
 def rebuilt(pair: Pair, side: int, job: Job) -> Index:

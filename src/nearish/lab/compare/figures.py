@@ -3,7 +3,6 @@
 from nearish.lab.compare.pair import SIDES, Facts
 
 LONGEST = 60  # characters of an id, a title or a name
-MEASURES = {"expanded": "expanded", "evaluated": "evaluated", "page_reads": "page reads", "recall": "recall"}
 
 
 def number(value: float | None, digits: int = 2, sign: str = "") -> str:

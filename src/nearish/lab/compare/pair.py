@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearish.engine import Snapshot
+from nearish.engine.topology import Walked
 from nearish.errors import InputError, UnknownIdError
 from nearish.index import Index
 from nearish.memory import Array
@@ -19,7 +20,6 @@ Facts = dict[str, Any]
 """Figures by name, ready for JSON."""
 
 SIDES = ("a", "b")
-GRAPH_KINDS = ("graph", "diskann", "hnsw", "vamana")
 DESCRIBED = ("kind", "metric", "precision", "dim", "count", "options", "seed", "start")
 
 
@@ -79,7 +79,7 @@ class Pair:
 
     def why_unlike(self) -> str | None:
         """What keeps them from being two graphs in one space, if anything."""
-        if any(info["kind"] not in GRAPH_KINDS for info in self.infos):
+        if not all(each.layout and isinstance(each.layout.structure, Walked) for each in self.snapshots):
             return "are not both graphs"
         if self.differ("dim"):
             return "differ in dimension"

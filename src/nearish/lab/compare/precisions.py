@@ -9,7 +9,7 @@ import numpy as np
 from nearish.engine.probes import ENOUGH
 from nearish.index import Index, build
 from nearish.jobs import Job
-from nearish.lab.compare.control import staged
+from nearish.lab.stages import staged
 from nearish.memory import Array
 from nearish.readers import Source
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nearish.lab.compare.figures import MEASURES, causes, interval, item, names, number, percent, short, small
+from nearish.lab.compare.effects import MEASURES
+from nearish.lab.compare.figures import causes, interval, item, names, number, percent, short, small
 from nearish.lab.compare.pair import SIDES, Facts
 
 Table = list[list[str]]
@@ -197,7 +198,9 @@ def _verdict(facts: Facts) -> Section:
             for cause, label in causes(facts).items()
             if effects["evaluated"][cause]
         ]
-        tables.append([["{b} less {a}".format_map(names(facts)), *MEASURES.values()], *rows])
+        tables.append(
+            [["{b} less {a}".format_map(names(facts)), *(name.replace("_", " ") for name in MEASURES)], *rows]
+        )
     return Section("verdict", "7. Verdict", facts["verdict"]["text"], tables)
 
 
