@@ -119,6 +119,7 @@ def test_parameters(db, index):
         ("queries, articles_search(embedding, top_n := 0)", "1 or more"),
         ("queries, articles_search(embedding, filter := {'colour': 1})", "colour"),
         ("queries, articles_search(embedding, filter := '[{}]')", "JSON object"),
+        ("""articles_similar(1000, filter := '{"shelf": {"$lt": 3}, "shelf": {"$gt": 0}}')""", "one key twice"),
         ("articles_similar(3)", "for the query 3"),
     ],
 )

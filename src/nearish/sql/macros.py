@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearish import Index, InputError, NearishError
+from nearish.inputs import unique_keys
 from nearish.memory import Array
 
 if TYPE_CHECKING:
@@ -134,7 +135,10 @@ def _groups(settings: pa.ChunkedArray, wanted: Array) -> Iterator[tuple[Array, d
     numbers = np.asarray(distinct.indices)
     for number, text in enumerate(distinct.dictionary.to_pylist()):
         if (members := np.flatnonzero((numbers == number) & wanted)).size:
-            keywords = json.loads(text)
+            try:
+                keywords = json.loads(text, object_pairs_hook=unique_keys)
+            except ValueError as error:
+                raise InputError(f"in filter: {error}") from None
             if not isinstance(keywords["where"], dict | None):  # a list would be a filter for each row of the batch
                 raise InputError(f"filter must be a struct or a JSON object; got {keywords['where']!r:.80}")
             yield members, keywords
