@@ -152,3 +152,15 @@ def test_another_index_is_left_alone(tmp_path):
     nearish.build(np.eye(8), metric="dot").save(tmp_path / "other.nearish")
     with pytest.raises(nearish.InputError, match="holds no documents"):
         NearishVectorStore(EMBEDDING, tmp_path / "other.nearish")
+
+
+def test_a_file_in_the_home_folder_is_opened_again(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    NearishVectorStore.from_texts(["soup"], EMBEDDING, ids=["s"], path="~/documents.nearish").close()
+    with NearishVectorStore(EMBEDDING, "~/documents.nearish") as store:
+        assert matching(store, None) == "s"
+
+
+def test_a_lone_string_is_one_id(store):
+    assert store.get_by_ids("ab") == []

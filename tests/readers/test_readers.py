@@ -89,3 +89,15 @@ def test_hdf5_without_h5py_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(NearishError, match="pip install h5py"):
         read(tmp_path / "v.h5")
+
+
+def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    np.save(tmp_path / "v.npy", VECTORS)
+    assert np.array_equal(read("~/v.npy").vectors, VECTORS)
+
+
+def test_text_columns_are_named_in_any_case(tmp_path):
+    (tmp_path / "v.csv").write_text('Version,vector\n1.10,"[1,2]"\n')
+    assert read(tmp_path / "v.csv", text=["version"]).attributes.to_pylist() == [{"Version": "1.10"}]

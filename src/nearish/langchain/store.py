@@ -38,7 +38,7 @@ class NearishVectorStore(VectorStore):
         self._settings: dict[str, Any] = settings | {"metric": metric, "path": path}
         self._writing = threading.Lock()
         self.index: Index | None = None
-        if path is not None and (not write or Path(path).exists()):
+        if path is not None and (not write or Path(path).expanduser().exists()):
             self.index = nearish.open(path, write)
             if len(self.index) and not {TEXT, METADATA} <= set(_columns(self.index)):
                 self.index.close()
@@ -113,7 +113,7 @@ class NearishVectorStore(VectorStore):
         if self.index is None:
             return []
         with self._writing:  # so that none is deleted between the two steps
-            items = self.index.items([id for id in ids if id in self.index])
+            items = self.index.items([id for id in ([ids] if isinstance(ids, str) else ids) if id in self.index])
         return _documents(items)
 
     def similarity_search_with_score_by_vector(

@@ -84,13 +84,13 @@ class Types:
     """The types of the tables it has seen. It gives any of them the same columns, in those types."""
 
     def __init__(self, text: Collection[str] = (), ids: str | None = None) -> None:
-        self._text, self._ids = text, ids
+        self._text, self._ids = {str(name).casefold() for name in text}, ids
         self.found: dict[str, pa.DataType] = {}
 
     def see(self, piece: Piece) -> None:
         for field, column in zip(piece.table.schema, piece.table.columns, strict=True):
             kind, mark = field.type, mark_of(field)
-            if mark and field.name not in self._text and self.found.get(field.name) != pa.string():
+            if mark and field.name.casefold() not in self._text and self.found.get(field.name) != pa.string():
                 kind = guessed(column, mark, field.name == self._ids)
             self.found[field.name] = self._widest(field, self.found.get(field.name, kind), kind, piece)
 

@@ -74,7 +74,7 @@ def _walk(root: Path, endings: Collection[str]) -> list[File]:
 
 
 def files_of(given: str | os.PathLike[str], endings: Collection[str], what: str) -> list[File]:
-    path = Path(given)
+    path = Path(given).expanduser()
     with reading(path, ValueError):
         if not path.exists():
             raise FileError(f"{path} does not exist")
