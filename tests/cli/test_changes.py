@@ -64,6 +64,17 @@ def test_ids_come_back_as_written(shell, text, ids):
     assert list(items("i.nearish")) == ids
 
 
+@pytest.mark.parametrize("option", ["ids.npy", "utf-16.txt", "cp1252.txt --encoding cp1252"])
+def test_ids_in_other_encodings(shell, option):
+    np.save("v.npy", np.eye(2))
+    np.save("ids.npy", ["café".encode(), b"tea"])
+    for encoding in ("utf-16", "cp1252"):
+        Path(f"{encoding}.txt").write_bytes("café\r\ntea\r\n".encode(encoding))
+    shell.ok(f"build v.npy -o i.nearish --metric dot --ids {option}")
+    assert list(items("i.nearish")) == ["café", "tea"]
+    assert shell.json(f"remove i.nearish --ids {option}")["removed"] == 2
+
+
 @pytest.mark.parametrize(
     ("name", "write"),
     [
@@ -87,7 +98,7 @@ def test_attributes_come_back_as_written(shell, name, write):
     ("option", "name", "contents"),
     [
         ("--ids", "i.txt", b"a\n\nb\n"),
-        ("--ids", "i.txt", b"\xff\xfe"),
+        ("--ids", "i.txt", b"caf\xe9"),
         ("--attributes", "a.csv", b"a,b\n1\n"),
         ("--attributes", "a.jsonl", b"{"),
         ("--attributes", "a.parquet", b"x"),

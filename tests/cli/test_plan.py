@@ -31,3 +31,8 @@ def test_the_command_prints_the_plan(shell):
 def test_nonsense_is_refused(wrong):
     with pytest.raises(nearish.InputError):
         nearish.plan(**{"count": 1e9, "dim": 128} | wrong)
+
+
+@pytest.mark.parametrize("wrong", ["--option count=3", "--kind annoy", "--precision float64"])
+def test_wrong_usage(shell, wrong):
+    assert shell(f"plan --count 1e6 --dim 8 {wrong}").status == 2

@@ -72,5 +72,5 @@ def test_the_tables_show_them_as_text(comparison):
 
 def test_a_report_that_cannot_be_written(comparison, tmp_path):
     for path in (tmp_path, tmp_path / "missing" / "report.html"):
-        with pytest.raises(nearish.FileError):
+        with pytest.raises(nearish.FileError, match="cannot write"):
             comparison.to_html(path)

@@ -113,7 +113,7 @@ def build(
     source = source_of(vectors, vector, id, no_id, columns, skip_null, encoding, names_in(text))
     settings: dict[str, Any] = {
         "metric": metric_of(source, metric),
-        "ids": read_ids(ids) if ids else None,
+        "ids": read_ids(ids, None, encoding) if ids else None,
         "attributes": read_attributes(attributes, names_in(text), encoding) if attributes else None,
         "precision": precision,
         "recall": recall,

@@ -47,7 +47,7 @@ def add(
     with bars() as progress, nearish.open(path, write=True, progress=progress) as index:
         words = text_columns(index).union(names_in(text))
         source = source_of(vectors, vector, id, no_id, columns, skip_null, encoding, words)
-        given = read_ids(ids, index) if ids else source.ids
+        given = read_ids(ids, index, encoding) if ids else source.ids
         if upsert and given is None:
             raise typer.BadParameter("it needs --id or --ids, to know which items to replace", param_hint="--upsert")
         if not ids and given is not None and index.info()["id_type"] == "string":
@@ -76,6 +76,7 @@ def remove(
     ids: IdFile = None,
     where: Where = None,
     as_json: AsJson = False,
+    encoding: Encoding = None,
 ) -> None:
     """Remove items, by id or by filter."""
     condition = parsed_filter(where)
@@ -87,7 +88,7 @@ def remove(
         if condition:
             removed = index.remove(where=condition)
         else:
-            removed = index.remove(read_ids(ids, index) if ids else typed_ids(named or [], index))
+            removed = index.remove(read_ids(ids, index, encoding) if ids else typed_ids(named or [], index))
         count = len(index)
     sentence = f"Removed {output.counted(removed, 'item')}; {path} holds {count:,}."
     output.result(as_json, {"removed": removed, "count": count}, sentence)

@@ -115,7 +115,7 @@ def compare(
             k=k,
             effort=effort[0] if effort and len(effort) == 1 else effort or None,
             starts=typed_ids(starts, a) if starts else None,
-            sample=None if sample is None else _sample(sample, a),
+            sample=None if sample is None else _sample(sample, a, encoding),
             control=files.enter_context(nearish.open(control)) if control else not no_control,
             names=(first.stem, second.stem) if second and first.stem != second.stem else None,
             title=title,
@@ -128,10 +128,10 @@ def compare(
         output.note(f"Wrote {html}.")
 
 
-def _sample(text: str, index: nearish.Index) -> Any:
+def _sample(text: str, index: nearish.Index, encoding: str | None) -> Any:
     """A number is a count, so one integer id needs a comma after it."""
     if text.isascii() and text.isdecimal():
         return int(text)
     if "," not in text and Path(text).exists():
-        return read_ids(Path(text), index)
+        return read_ids(Path(text), index, encoding)
     return typed_ids(text.removesuffix(",").split(","), index)

@@ -1,5 +1,6 @@
 """What commands read: vectors, queries, and the ids and attributes that accompany them."""
 
+import json
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -12,7 +13,8 @@ from nearish.cli.options import names_in
 from nearish.errors import FileError, InputError
 from nearish.memory import Array
 from nearish.readers import Source, npy, read
-from nearish.readers.request import NoSuchColumnError
+from nearish.readers.arrays import decoded
+from nearish.readers.request import NoSuchColumnError, reading
 
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")  # as Python writes one, so that 007 stays text
 
@@ -88,15 +90,16 @@ def typed_ids(texts: Sequence[str], index: Index | None) -> list[int] | list[str
     return list(texts)
 
 
-def read_ids(path: Path, index: Index | None = None) -> Any:
-    if not path.exists():
-        raise FileError(f"{path} does not exist")
+def read_ids(path: Path, index: Index | None, encoding: str | None) -> Any:
     if path.suffix.lower() == ".npy":
-        return npy.load(path)
-    try:
-        text = path.read_text("utf-8-sig").rstrip("\n")
-    except UnicodeDecodeError as error:
-        raise FileError(f"{path} is not UTF-8 text; ids come one a line, or as a .npy array") from error
+        return decoded(npy.load(path))
+    with reading(path, LookupError):
+        data = path.read_bytes()
+        try:
+            text = re.sub(r"\r\n?", "\n", data.decode(encoding or json.detect_encoding(data)))
+        except UnicodeError as error:
+            raise FileError(f"cannot read the ids in {path}: {error}; give --encoding, such as cp1252") from error
+    text = text.removeprefix("\ufeff").rstrip("\n")
     lines = text.split("\n") if text else []
     if "" in lines:
         raise InputError(f"line {lines.index('') + 1} of {path} is empty; give one id a line")

@@ -168,5 +168,9 @@ class ArraySource(Stream):
 def _joined(arrays: list[Stored]) -> Any:
     if not arrays:
         return None
-    values = arrays[0].whole() if len(arrays) == 1 else np.concatenate([each.whole() for each in arrays])
+    return decoded(arrays[0].whole() if len(arrays) == 1 else np.concatenate([each.whole() for each in arrays]))
+
+
+def decoded(values: Array) -> Array:
+    """With text in place of strings of bytes."""
     return np.strings.decode(values, "utf-8", "backslashreplace") if values.dtype.kind == "S" else values
