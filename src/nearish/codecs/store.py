@@ -80,6 +80,12 @@ def _unpack(packed: Array, precision: str) -> Array:
     return values.astype(np.float32)
 
 
+def _packs_exactly(values: Array, precision: str, out: Array) -> bool:
+    with np.errstate(over="ignore"):
+        _pack(values, precision, out)
+    return np.array_equal(_unpack(out, precision).view(np.int32), values.view(np.int32))
+
+
 @dataclass(frozen=True)
 class Store:
     """Rows of bytes that only grow. `base` is never written, so it may be a mapped or a paged file.
@@ -98,6 +104,7 @@ class Store:
     squares: float = 0.0  # summed over a sample of what was added, and over what rounding changed in it
     rounding: float = 0.0
     first: int = 0  # the row that `base` starts with, in a window
+    narrow: bool = False  # whether it stands for float32, in a smaller precision that holds every value exactly
 
     @classmethod
     def empty(cls, dim: int, metric: str, precision: str) -> Self:
@@ -145,17 +152,47 @@ class Store:
     def pieces(self) -> list[Any]:
         return [self.base, self.extra[: self.count - len(self.base)]]
 
+    def _converted(self, precision: str, job: Job) -> Self | None:
+        """The same rows at another precision, unless that changes a bit of one."""
+        base, step = allocate((self.count, row_bytes(self.dim, precision)), np.uint8), CHUNK // 4 // self.dim
+        failures: list[int] = []
+
+        def convert(start: int, stop: int) -> None:
+            for first in range(start, stop, step):
+                last = min(stop, first + step)
+                if not (failures or _packs_exactly(self.vectors(np.arange(first, last)), precision, base[first:last])):
+                    failures.append(first)
+
+        job.run(convert, self.count, least=step)
+        return None if failures else replace(self, precision=precision, narrow=precision != "float32").over(base)
+
+    def narrowed(self, job: Job) -> Self:
+        """In the fewest bytes that lose nothing. Pixels, descriptors and the output of float16 models come as float32."""
+        if self.precision != "float32":
+            return self
+        return self._converted("int8", job) or self._converted("float16", job) or self
+
+    def widened(self, job: Job) -> Self:
+        return (self.narrow and self._converted("float32", job)) or self
+
     def appended(self, vectors: Array, job: Job) -> Self:
         used = self.count - len(self.base)
         extra = with_room(self.extra, used, used + len(vectors))
         added = extra[used : used + len(vectors), : self.struct.stride]
+        failures: list[int] = []
 
         def pack(start: int, stop: int) -> None:
-            _pack(_floats(vectors[start:stop]), self.precision, added[start:stop])
+            values = _floats(vectors[start:stop])
+            if not self.narrow:
+                _pack(values, self.precision, added[start:stop])
+            elif not _packs_exactly(values, self.precision, added[start:stop]):
+                failures.append(start)
 
         job.run(pack, len(vectors), "Storing vectors", CHUNK // 4 // self.dim)
+        if failures:
+            return self.widened(job).appended(vectors, job)
         grown = replace(self, extra=extra, count=self.count + len(vectors))
-        if self.precision == "float32":
+        if self.precision == "float32" or self.narrow:
             return grown
         sample = slice(None, None, 1 + len(vectors) // 1000)
         given = np.asarray(vectors[sample], np.float64)

@@ -174,9 +174,11 @@ class Rows:
 
     def laid_out(self, store: Store, job: Job, workspace: Memory | None = None) -> Self:
         """A version of all the rows of this store, with a new structure."""
-        layout, store = None, store.zoomed()
+        layout, store = None, store.widened(job).zoomed()
         if store.count:
             layout, store = Layout.build(self.settings, store, self.queries, job, workspace or Memory())
+            if layout.choice.kind == "graph" and self.settings.memory is None:  # under a cap, rows may move to disk
+                store = store.narrowed(job)
         return replace(self, store=store, live=store.count, dead=None, layout=layout, unmeasured=0)
 
     def _merged(self, job: Job, queries: Array | None = None, measuring: int = 0) -> Self:
@@ -202,7 +204,7 @@ class Rows:
             {
                 "settings": asdict(self.settings),
                 "vectors.paged" if paged else "vectors": vectors,
-                "store": {"zoom": store.zoom, "squares": store.squares, "rounding": store.rounding},
+                "store": {name: getattr(store, name) for name in ("zoom", "squares", "rounding", "precision", "narrow")},
                 "layout": self.layout and self.layout.state(),
                 **{name: getattr(self, name) for name in ("dead", "queries", "unmeasured")},
             }
@@ -222,10 +224,10 @@ class Rows:
             state = unflatten(meta, arrays)
             settings, dead = Settings(**state["settings"]), state["dead"]
             vectors = state["vectors.paged" if "vectors.paged" in state else "vectors"]
-            require(len(vectors.shape) == 2 and vectors.shape[1] >= row_bytes(settings.dim, settings.precision))
             if isinstance(vectors, Paged):
                 vectors = vectors.cached(cache_bytes(state["layout"]["kind"], settings, len(vectors)))
             store = replace(Store.empty(settings.dim, settings.metric, settings.precision), **state["store"])
+            require(len(vectors.shape) == 2 and vectors.shape[1] >= row_bytes(store.dim, store.precision))
             store = store.over(vectors)
             layout = state["layout"] and Layout.restore(state["layout"], store)
             live = len(vectors) - (0 if dead is None else int(np.bitwise_count(dead.view(np.uint32)).sum()))

@@ -14,12 +14,26 @@ from nearish.kernels.scratch import POOL, Scratch
 from nearish.kernels.shortlist import consider, finish, tighten
 from nearish.kernels.signs import scan_recent
 from nearish.kernels.stored import ask_row, score_at, take_row
-from nearish.kernels.walk import UNBOUNDED, enter, local_tables, pick, rank, walk_bound
+from nearish.kernels.walk import UNBOUNDED, enter, local_tables, rank, walk_bound
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, as_f32, as_i32
 
 IN_FLIGHT = 4  # more shortens the wait, and reads more nodes that turn out not to matter
+
+
+@inline
+def _pick(rows: I32, values: F32, size: int, previous: int) -> tuple[int, float]:
+    """Strike every copy of the previous pick from a pool, and find the next."""
+    v.store(values + size, v.splat(FAR))
+    best, best_rows = v.splat(FAR), v.splat_int(0)
+    for i in range(0, size, 16):
+        some_rows = v.load_ints(rows + i)
+        some = v.select(v.equal(some_rows, v.splat_int(previous)), v.splat(FAR), v.load(values + i))
+        v.store(values + i, some)
+        best_rows, best = v.select(some < best, some_rows, best_rows), v.minimum(best, some)
+    value = v.least(best)
+    return v.lane(best_rows, v.lowest_bit(best <= value)), value
 
 
 @inline
@@ -44,7 +58,7 @@ def _walk(g: Graph, r: Request, q: Query, s: Scratch) -> None:
     kth, bound, picked, done, node, limit = UNBOUNDED, UNBOUNDED, 0, 0, -1, 256
     while True:
         while picked - done < v.imin(IN_FLIGHT, 1 + done // 2) and not q.gave_up:
-            best, guess = pick(hot.rows, hot.values, hot.size, node)
+            best, guess = _pick(hot.rows, hot.values, hot.size, node)
             if guess >= bound:
                 break
             node = best
@@ -62,7 +76,7 @@ def _walk(g: Graph, r: Request, q: Query, s: Scratch) -> None:
         if not record:
             q.gave_up = q.damaged = True
             continue
-        scores[done - 1] = score_at(stored, stored.metric, q.vector, record)
+        scores[done - 1] = score_at(stored, stored.metric, q.vector, record, record)
         costs[done - 1] = own = q.gain * scores[done - 1] + q.shift
         if own < kth and passes(r, q, trail[done - 1]):
             kth = rank(s.top, r.rank, own)

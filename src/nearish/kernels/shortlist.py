@@ -37,7 +37,7 @@ from nearish.kernels.query import (
     passes,
 )
 from nearish.kernels.scratch import Scratch
-from nearish.kernels.stored import Stored, ask_row, distance, fetch_row, score, score_at, take_row
+from nearish.kernels.stored import Stored, approach, ask_row, distance, fetch_row, row_at, score, score_at, take_row
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, as_i64
@@ -68,7 +68,7 @@ def _score_from_disk(r: Request, q: Query, io: Reader, rows: I32, count: int) ->
         for i in range(first, v.imin(count, first + DEPTH)):
             at = take_row(stored, io, i, rows[i])
             if at:
-                consider(r, q, rows[i], score_at(stored, stored.metric, q.vector, at))
+                consider(r, q, rows[i], score_at(stored, stored.metric, q.vector, at, at))
             else:
                 q.damaged = True
 
@@ -76,13 +76,16 @@ def _score_from_disk(r: Request, q: Query, io: Reader, rows: I32, count: int) ->
 @routine
 def score_rows(r: Request, q: Query, s: Scratch, rows: I32, count: int) -> None:
     """Score rows exactly, and tighten the bound."""
-    stored, ahead = r.stored, 2 + 4096 // r.stored.stride
+    stored, ahead = r.stored, 1 + 1536 // r.stored.stride
     if stored.base:
-        for i in range(-ahead, count):
-            if i + ahead < count:
-                fetch_row(stored, rows[i + ahead])
-            if i >= 0:
-                consider(r, q, rows[i], score(stored, stored.metric, q.vector, rows[i]))
+        for i in range(v.imin(count, ahead + 2)):
+            approach(row_at(stored, rows[i]), stored.stride)
+        for i in range(v.imin(count, ahead)):
+            fetch_row(stored, rows[i])
+        for i in range(count):
+            approach(row_at(stored, rows[v.imin(i + ahead + 2, count - 1)]), stored.stride)
+            at, coming = row_at(stored, rows[i]), row_at(stored, rows[v.imin(i + ahead, count - 1)])
+            consider(r, q, rows[i], score_at(stored, stored.metric, q.vector, at, coming))
     else:
         _score_from_disk(r, q, s.reader, rows, count)
     for i in range(count if r.scored_rows else 0):

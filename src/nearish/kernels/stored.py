@@ -9,7 +9,7 @@ from nearish.simd.pointers import F32, I32, I64, U8, Struct, as_f32, as_i32, as_
 from nearish.simd.portable import f32
 
 COSINE, EUCLIDEAN, DOT = range(3)
-FLOAT32, FLOAT16, INT8 = range(3)
+FLOAT32, FLOAT16, INT8 = range(3)  # a value takes 4 >> precision bytes
 INT8_HEADER = 8  # an int8 row starts with two floats: its least value and its step
 LARGEST = 1e15  # squares and products of values up to this stay finite in float32
 SHORTEST = 1e-15  # and the direction of a shorter vector is lost in them
@@ -38,6 +38,13 @@ class Stored(Struct):
 def fetch(at: U8, size: int) -> None:
     for line in range(0, size, 64):
         v.prefetch(at + line)
+
+
+@inline
+def approach(at: U8, size: int) -> None:
+    """Prefetch both ends of what will be prefetched whole a little later, so that its pages are looked up by then."""
+    v.prefetch(at)
+    v.prefetch(at + (size - 1))
 
 
 @inline
@@ -112,29 +119,37 @@ def decode_directed(s: Stored, row: int, out: F32) -> None:
 
 
 @routine
-def score_at(s: Stored, metric: int, vector: F32, at: U8) -> float:
+def score_at(s: Stored, metric: int, vector: F32, at: U8, coming: U8) -> float:
     """The distance from a zero-padded vector to a row, but squared and zoomed under Euclidean distance.
 
     Cosine is half the squared gap between unit vectors, which keeps the digits that 1 − dot would cancel.
+    It prefetches the row at `coming` as it goes.
     """
-    whole = s.dim & ~15
+    whole, pace = s.dim & ~15, 64 >> s.precision + (metric == COSINE)
+    fetch(coming + (whole << 2 >> s.precision), 128 if s.stride & 63 else 0)
     last = _last_values(s, at) if s.dim & 15 else v.splat(0)
     ending = v.load(vector + whole) if s.dim & 15 else v.splat(0)
     if metric == DOT:
         sums = last * ending
         for i in range(0, whole, 16):
+            v.prefetch(coming)
+            coming += pace
             sums = v.fma(_values(s, at, i), v.load(vector + i), sums)
         return -v.total(sums)
     shrink, zoom = f32(1), s.zoom
     if metric == COSINE:
         sums = last * last
         for i in range(0, whole, 16):
+            v.prefetch(coming)
+            coming += pace
             x = _values(s, at, i)
             sums = v.fma(x, x, sums)
         shrink, zoom = f32(1) / v.sqrt(v.total(sums)), f32(0.5**0.5)
     gap = (last * shrink - ending) * zoom
     sums = gap * gap
     for i in range(0, whole, 16):
+        v.prefetch(coming)
+        coming += pace
         gap = (_values(s, at, i) * shrink - v.load(vector + i)) * zoom
         sums = v.fma(gap, gap, sums)
     return v.total(sums)
@@ -142,7 +157,8 @@ def score_at(s: Stored, metric: int, vector: F32, at: U8) -> float:
 
 @inline
 def score(s: Stored, metric: int, vector: F32, row: int) -> float:
-    return score_at(s, metric, vector, row_at(s, row))
+    at = row_at(s, row)
+    return score_at(s, metric, vector, at, at)
 
 
 @inline

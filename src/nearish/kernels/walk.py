@@ -1,4 +1,4 @@
-"""The fast graph's search: a best-first walk with several records in flight from memory.
+"""The fast graph's search: a walk that takes the best candidates in rounds, with several records in flight from memory.
 
 It stops when no node is estimated within a slack of the k-th best, so easy queries stop early and strange ones go on
 (Al-Jazzazi et al., Distance Adaptive Beam Search).
@@ -13,30 +13,15 @@ from nearish.kernels.records import Graph, block_at, estimate, record_at, target
 from nearish.kernels.scratch import POOL, Scratch
 from nearish.kernels.shortlist import finish
 from nearish.kernels.space import multiply
-from nearish.kernels.stored import DOT, fetch, fetch_row, score
+from nearish.kernels.stored import DOT, approach, fetch, fetch_row, score
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, as_f32
 from nearish.simd.portable import f32
 
-IN_FLIGHT = 4  # more hides memory's latency better, and expands more nodes that turn out not to matter
-HOT = 96  # the hot pool is halved at this size: every pick reads all of it
+IN_FLIGHT = 3  # records on their way from memory; a core cannot wait for more
 TAPER = f32(0.03)  # slack lost each time a walk doubles in length: the longest walks gain least from going on
 UNBOUNDED = f32(1e37)
-
-
-@inline
-def pick(rows: I32, values: F32, size: int, previous: int) -> tuple[int, float]:
-    """Strike every copy of the previous pick from a pool, and find the next."""
-    v.store(values + size, v.splat(FAR))
-    best, best_rows = v.splat(FAR), v.splat_int(0)
-    for i in range(0, size, 16):
-        some_rows = v.load_ints(rows + i)
-        some = v.select(v.equal(some_rows, v.splat_int(previous)), v.splat(FAR), v.load(values + i))
-        v.store(values + i, some)
-        best_rows, best = v.select(some < best, some_rows, best_rows), v.minimum(best, some)
-    value = v.least(best)
-    return v.lane(best_rows, v.lowest_bit(best <= value)), value
 
 
 @inline
@@ -64,27 +49,9 @@ def enter(g: Graph, r: Request, q: Query, s: Scratch) -> float:
         best_rows, best = v.select(low < best, v.load_ints(g.roots + i), best_rows), v.minimum(best, low)
         best_rows, best = v.select(high < best, v.load_ints(g.roots + i + 16), best_rows), v.minimum(best, high)
     s.hot.size = push_lanes(s.hot.rows, s.hot.values, 0, best < UNBOUNDED, best_rows, best)
-    s.cold.size = 0
     for i in range(0, r.rank, 16):
         v.store(s.top + i, v.splat(UNBOUNDED))
     return unit
-
-
-@routine
-def _cool(s: Scratch, bound: float, pivot: float) -> float:
-    """Move the worse of the hot nodes to the cold pool. Returns a value that no cold node is under."""
-    split(s.hot, -FAR, bound, s.cold, True)
-    cut = threshold(s.hot.values, s.hot.size, HOT // 4, HOT // 2)
-    split(s.hot, cut, bound, s.cold, False)
-    return v.fmin(pivot, cut)
-
-
-@routine
-def _warm(s: Scratch, bound: float) -> float:
-    """Bring the best cold nodes back. Returns a value that no cold node is under."""
-    cut = threshold(s.cold.values, s.cold.size, HOT // 4, HOT // 2)
-    split(s.cold, cut, bound, s.hot, True)
-    return cut if s.cold.size else FAR
 
 
 @routine
@@ -102,46 +69,53 @@ def walk_bound(g: Graph, r: Request, kth: float, hops: int) -> float:
 
 
 @routine
+def _advance(r: Request, s: Scratch, bound: float, picked: int, done: int) -> int:
+    """Move a round of the best candidates to the trail, and return its new length.
+
+    The order of expansion matters less the longer a walk has run, so rounds grow, and few passes over the pool do.
+    """
+    pool, chosen, trail, visited = s.hot, s.chosen, s.trail.rows, s.visited
+    least, chosen.size = 1 + done // 4 + pool.size // 256, 0
+    split(pool, threshold(pool.values, pool.size, least, 2 * least + 1), bound, chosen, True)
+    nodes = chosen.rows
+    for i in range(chosen.size):
+        node = trail[picked] = nodes[i]
+        if 0 <= node < r.visible:  # a writer may be emptying the slot, and later snapshots add edges to later rows
+            picked += 1 - marked(visited, node)
+            mark(visited, node)
+    return picked
+
+
+@routine
 def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     """Expand nodes into the trail. Returns the cost under which they may be among the k nearest."""
     unit, k, visited, fine = enter(g, r, q, s), r.rank, s.visited, bool(g.axes)
     rows, values, size, trail, costs = s.hot.rows, s.hot.values, s.hot.size, s.trail.rows, s.trail.values
     if not fine:
         aim(g.codes, q)
-    kth, bound, pivot, error = UNBOUNDED, UNBOUNDED, FAR, f32(0)
-    picked, done, node, limit, budget = 0, 0, -1, HOT, v.imin(r.budget, POOL)
+    kth, bound, error = UNBOUNDED, UNBOUNDED, f32(0)
+    picked, fetched, done = 0, 0, 0
     while True:
-        coming = v.null()
-        while picked - done < v.imin(IN_FLIGHT, 1 + done // 2):
-            best, guess = pick(rows, values, size, node)
-            if guess > pivot and pivot < bound:
-                s.hot.size = size
-                pivot = _warm(s, bound)
-                size = s.hot.size
-                continue
-            if guess >= bound:
-                break
-            node = best
-            if node < r.visible and not marked(visited, node):  # later snapshots add edges to later rows
-                fetch(coming, g.stride if coming else 0)
-                coming = record_at(g, node)
-                if fine:
-                    fetch_row(r.stored, node)
-                mark(visited, node)
-                trail[picked] = node
-                picked += 1
+        while size and picked - done < v.imin(IN_FLIGHT, 2 + done // 2):
+            s.hot.size = size
+            picked = _advance(r, s, bound, picked, done)
+            size = s.hot.size
         if done == picked:
             break
-        if picked >= budget or size + s.cold.size > POOL:
+        if done >= r.budget or size + picked > POOL:
             q.gave_up = True
             break
 
-        source = trail[done]
-        record = record_at(g, source)
-        if not coming:  # the latest pick's record is prefetched piece by piece, as this one is read
-            coming = record
-        elif picked == done + 1:
-            fetch(coming, g.stride)
+        source, ahead = trail[done], v.imin(picked, done + IN_FLIGHT)
+        record = coming = record_at(g, source)
+        while fetched < ahead:  # the last of these is prefetched piece by piece, as this record is read
+            coming = record_at(g, trail[fetched])
+            if fine:
+                fetch_row(r.stored, trail[fetched])
+            fetched += 1
+            if fetched < ahead or fetched == done + 1:
+                fetch(coming, g.stride)
+        approach(record_at(g, trail[v.imin(picked - 1, fetched + 1)]), g.stride)
         if fine:
             fetch(coming, g.own)
             own = q.gain * score(r.stored, r.stored.metric, q.vector, source)
@@ -157,21 +131,12 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
         bound = walk_bound(g, r, kth, done) + error
 
         for slot in range(0, g.degree, 32):
-            low, high = estimate(g, s.tables, unit, block_at(g, record, slot), own, block_at(g, coming, slot))
             fetch(coming + g.own + 4 * slot, 128)
             fetch(block_at(g, coming, slot), 128)
-            start, targets = size, targets_at(g, record) + slot
-            end = push_lanes(rows, values, size, low < bound, v.load_ints(targets), low)
-            end = push_lanes(rows, values, end, high < bound, v.load_ints(targets + 16), high)
-            for i in range(start, end):
-                target = v.imax(rows[i], 0)  # a writer may be emptying this slot
-                rows[size], values[size] = target, values[i]
-                size += 1 - marked(visited, target)
-        if size > limit:
-            s.hot.size = size
-            pivot = _cool(s, bound, pivot)
-            size = s.hot.size
-            limit = v.imax(HOT, 2 * size)
+            low, high = estimate(g, s.tables, unit, block_at(g, record, slot), own, block_at(g, coming, slot))
+            targets = targets_at(g, record) + slot
+            size = push_lanes(rows, values, size, low < bound, v.load_ints(targets), low)
+            size = push_lanes(rows, values, size, high < bound, v.load_ints(targets + 16), high)
     for i in range(picked):
         visited[trail[i] >> 5] = 0
     s.trail.size = q.work = done
