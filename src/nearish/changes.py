@@ -10,7 +10,7 @@ from nearish.engine import Snapshot
 from nearish.errors import DamagedFileError
 from nearish.jobs import Job
 from nearish.memory import Array
-from nearish.state import State, required_rows
+from nearish.state import State
 from nearish.storage.file import STAYS_ON_DISK
 from nearish.storage.log import Record
 
@@ -45,7 +45,7 @@ class Change:
                 catalog = catalog.appended(len(self.vectors), self.ids, self.attributes, replacing)
                 removed = None if replacing is None else np.sort(replacing[replacing >= 0])
             case "update":
-                catalog = catalog.updated(required_rows(catalog, self.ids), self.attributes)
+                catalog = catalog.updated(catalog.required_rows(self.ids), self.attributes)
             case "remove":
                 removed = state.known_rows(self.ids)
                 catalog = catalog.removed(removed)

@@ -4,20 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from nearish.codecs.store import check
 from nearish.engine.misses import Lost, misses
 from nearish.engine.pages import count_pages
 from nearish.engine.topology import stand_ins
 from nearish.engine.tracing import Attempt, Traced, Tracer
 from nearish.errors import InputError
 from nearish.graphs import graph_structure
-from nearish.hits import Hits
 from nearish.jobs import Job
 from nearish.kernels.pages import PAGE
 from nearish.kernels.query import HARD, SETTLED
-from nearish.memory import Array
-from nearish.searches import Filters, is_one_id
-from nearish.state import State, required_rows
+from nearish.searches import Filters, start_row
+from nearish.state import State
 from nearish.trace import Miss, Step, Trace
 
 WHY = {
@@ -32,8 +29,6 @@ WHY = {
 
 
 def explain(
-    state: State,
-    queries: Array,
     filters: Filters,
     k: int,
     recall: float | None,
@@ -42,12 +37,12 @@ def explain(
     with_misses: bool,
     threads: int | None,
 ) -> list[Trace]:
-    snapshot, job = state.snapshot, Job(threads)
-    check(queries, state.dim, snapshot.settings.metric, "query row")
+    state, job = filters.state, Job(threads)
+    snapshot = state.snapshot
+    snapshot.check_queries(np.atleast_2d(filters.queries))
     node = None if start is None else _start_node(state, start)
     traces: dict[int, Trace] = {}
-    for members, only in filters.groups():
-        asked, without = queries[members], filters.without(members)
+    for members, asked, only, without in filters.groups():
         tracer = Tracer(snapshot, k, recall, effort, node, only, without)
         found = [tracer.trace(query, number) for number, query in enumerate(asked)]
         if not with_misses:
@@ -56,17 +51,15 @@ def explain(
         rows, distances = snapshot.search(asked, k, exact=True, threads=job.threads, only=only, without=without)
         each = zip(members, found, misses(tracer, asked, found, rows, distances), (rows >= 0).sum(axis=1), strict=True)
         traces |= {query: _trace(state, traced, lost, int(wanted)) for query, traced, lost, wanted in each}
-    return [traces[query] for query in range(len(queries))]
+    return [traces[query] for query in range(len(traces))]
 
 
 def _start_node(state: State, start: Any) -> int:
     structure = graph_structure(state.snapshot, "start")
-    if not is_one_id(start):
-        raise InputError(f"start must be the id of one item; got {start!r:.80}")
-    rows = required_rows(state.catalog, start)
-    if rows[0] >= structure.count:
+    row = start_row(state.catalog, start)
+    if row >= structure.count:
         raise InputError(f"the item {start!r:.80} was added too lately to be in the graph; start at another")
-    return int(stand_ins(structure, rows)[0])
+    return int(stand_ins(structure, np.array([row]))[0])
 
 
 def _step(attempt: Attempt, last: bool) -> Step:
@@ -98,9 +91,9 @@ def _trace(state: State, traced: Traced, lost: list[Lost] | None, wanted: int) -
     reads = [read for attempt in attempts for read in attempt.visit.reads]
     path, evaluated = np.concatenate([each.visit.path for each in attempts]), sum(step.evaluated for step in steps)
     paged = state.snapshot.store.paged
-    from_file, cached = (sum(attempt.pages[at] for attempt in traced.attempts) for at in (0, 1))
+    from_file, cached = (sum(attempt.pages[at] for attempt in attempts) for at in (0, 1))
     return Trace(
-        hits=Hits(catalog.ids_of(traced.rows), traced.distances, traced.rows, catalog),
+        hits=state.hits(traced.rows, traced.distances),
         steps=steps,
         path=catalog.ids_of(path),
         path_distances=np.concatenate([attempt.path_distances for attempt in attempts]),

@@ -46,8 +46,7 @@ class Hits:
         """
         if isinstance(self._items, Catalog):
             return self._items.table(_flat(self._rows, np.int64), columns, max_bytes)
-        table = self._table()
-        return table.select(["id", *chosen(columns, table.column_names[1:])])
+        return self._items.select(["id", *chosen(columns, self._items.column_names[1:])])
 
     def to_arrow(self) -> "pa.Table":
         """A row for each hit: `query` (from 0), `rank` (from 1), `id`, `distance`, then the attributes."""

@@ -5,10 +5,10 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
+from numpy import ndarray
 
 from nearish import searches
 from nearish.catalog import Catalog, coerce_attributes
@@ -21,8 +21,8 @@ from nearish.inputs import as_matrix, as_queries, as_samples, as_source, job_for
 from nearish.jobs import Job, Progress
 from nearish.kernels.scratch import MAX_K
 from nearish.memory import Array, aligned
-from nearish.searches import Filters, is_one_id
-from nearish.state import State, required_rows
+from nearish.searches import Filters, is_one_id, start_row
+from nearish.state import State
 from nearish.storage import disk, file
 from nearish.storage.sections import Meta
 from nearish.streaming import STREAMED_KINDS, build_streamed, is_streamed
@@ -113,15 +113,19 @@ class Index:
         """
         # A search takes microseconds, so the common cases go straight to the engine.
         state = self._state
-        plain = type(queries) is np.ndarray and queries.dtype is _FLOAT32 and queries.flags.c_contiguous
-        if not (plain and 0 < queries.ndim < 3):
+        if not (
+            type(queries) is ndarray
+            and queries.dtype is _FLOAT32
+            and queries.flags.c_contiguous
+            and 0 < queries.ndim < 3
+        ):
             queries = as_queries(queries, state.dim)
         if among is None and exclude is None and (where is None or type(where) is dict):
             only = state.selection(where) if where else None
             rows, distances = state.snapshot.search(queries, k, recall, effort, exact, threads, only)
-            return Hits(rows if state.numbered else state.catalog.ids_of(rows), distances, rows, state.catalog)
-        find = partial(state.snapshot.search, k=k, recall=recall, effort=effort, exact=exact, threads=threads)
-        return searches.search(state, queries, Filters(state, _count(queries), where, among, exclude), find)
+            ids = state.id_by_row
+            return Hits(rows if ids is None else ids[rows], distances, rows, state.catalog)
+        return searches.search(Filters(state, queries, where, among, exclude), k, recall, effort, exact, threads)
 
     def similar(
         self,
@@ -138,12 +142,10 @@ class Index:
     ) -> Hits:
         """`search` with stored items as the queries, each left out of its own results."""
         state = self._state
-        rows = required_rows(state.catalog, ids)
+        rows = state.catalog.required_rows(ids)
         queries = state.snapshot.vectors(rows)
-        filters = Filters(state, len(rows), where, among, exclude)
-        filters.leave_out(rows)
-        find = partial(state.snapshot.search, k=k, recall=recall, effort=effort, exact=exact, threads=threads)
-        return searches.search(state, queries[0] if is_one_id(ids) else queries, filters, find)
+        filters = Filters(state, queries[0] if is_one_id(ids) else queries, where, among, exclude, rows)
+        return searches.search(filters, k, recall, effort, exact, threads)
 
     def within(
         self,
@@ -159,9 +161,8 @@ class Index:
     ) -> Hits:
         """The items at a distance of at most `radius`, nearest first. A matrix of queries gives lists of arrays."""
         state = self._state
-        queries = as_queries(query, state.dim)
-        find = partial(state.snapshot.within, radius=radius, recall=recall, exact=exact, threads=threads)
-        return searches.within(state, queries, Filters(state, _count(queries), where, among, exclude), find)
+        filters = Filters(state, as_queries(query, state.dim), where, among, exclude)
+        return searches.within(filters, radius, recall, exact, threads)
 
     # Examining. These import their modules when called, which keeps them out of the time to a first search.
 
@@ -187,8 +188,7 @@ class Index:
 
         state = self._state
         queries = as_queries(query, state.dim)
-        filters = Filters(state, _count(queries), where, among, exclude)
-        traces = explain(state, np.atleast_2d(queries), filters, k, recall, effort, start, misses, threads)
+        traces = explain(Filters(state, queries, where, among, exclude), k, recall, effort, start, misses, threads)
         return traces[0] if queries.ndim == 1 else traces
 
     def graph(self) -> "Graph":
@@ -215,7 +215,7 @@ class Index:
     def get(self, ids: Any) -> Array:
         """The vectors of these items as float32, at the stored precision. A lone id gives a flat vector."""
         state = self._state
-        vectors = state.snapshot.vectors(required_rows(state.catalog, ids))
+        vectors = state.snapshot.vectors(state.catalog.required_rows(ids))
         return cast(Array, vectors[0]) if is_one_id(ids) else vectors
 
     def items(self, ids: Any = None, where: Any = None) -> "pa.Table":
@@ -223,15 +223,15 @@ class Index:
         state = self._state
         if ids is None:
             return state.catalog.table(state.matching(where))
-        rows = required_rows(state.catalog, ids)
-        return state.catalog.table(rows if where is None else rows[np.isin(rows, state.catalog.matching(where))])
+        rows = state.catalog.required_rows(ids)
+        return state.catalog.table(rows if where is None else state.catalog.matching(where, rows))
 
     def fetch(
         self, ids: Any, columns: list[str] | None = None, *, vectors: bool = True, max_bytes: int | None = None
     ) -> "tuple[Array | None, pa.Table]":
         """A matrix of these items' vectors, and their table as in `Hits.items`, with no write between the two."""
         state = self._state
-        rows = required_rows(state.catalog, ids)
+        rows = state.catalog.required_rows(ids)
         return state.snapshot.vectors(rows) if vectors else None, state.catalog.table(rows, columns, max_bytes)
 
     def info(self) -> dict[str, Any]:
@@ -465,17 +465,8 @@ def _empty(settings: Settings, queries: Any) -> Snapshot:
 
 
 def _by_row(options: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
-    """Users name the start node by id, and the engine by row."""
     start = options.get("start")
-    if start is None:
-        return options
-    if not is_one_id(start):
-        raise InputError(f"start must be the id of one item; got {start!r:.80}")
-    return options | {"start": int(required_rows(catalog, start)[0])}
-
-
-def _count(queries: Array) -> int:
-    return len(queries) if queries.ndim > 1 else 1
+    return options if start is None else options | {"start": start_row(catalog, start)}
 
 
 def _unpickle(version: int, meta: Meta, arrays: dict[str, Array]) -> Index:

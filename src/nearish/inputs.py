@@ -56,8 +56,12 @@ def as_samples(given: Any, dim: int) -> Array:
 def as_queries(given: Any, dim: int) -> Array:
     """Plain float32, which one compiled kernel serves. One query stays flat."""
     values = _as_numbers(given, "queries") if isinstance(given, np.ndarray) else as_source(given, "queries").vectors
+    if not values.size:
+        values = as_matrix(values, dim)
+    if values.dtype == np.float32:
+        return np.ascontiguousarray(values)
     with np.errstate(over="ignore"):  # the engine names the row that became infinite
-        return np.array(values if values.size else as_matrix(values, dim), np.float32, order="C")
+        return np.array(values, np.float32, order="C")
 
 
 def _as_numbers(given: Any, name: str) -> Array:

@@ -8,25 +8,25 @@ import numpy as np
 
 from nearish.catalog import Catalog
 from nearish.engine import Selection, Snapshot
-from nearish.errors import DamagedFileError, UnknownIdError
+from nearish.errors import DamagedFileError
+from nearish.hits import Hits
 from nearish.memory import Array, distinct_rows
 from nearish.storage.sections import Arrays, Meta
 
 CACHE_BYTES = 64 << 20  # for the selections of recent filters
 CACHE_SHARE = 16  # and at most this fraction of a memory cap
-
-NO_ROWS = np.empty(0, np.int64)
+FEW_ROWS = 32  # are sorted sooner as a list than as an array
 
 
 class State:
     """Immutable, so any number of threads may search one while a writer derives the next."""
 
-    __slots__ = ("_cached_bytes", "_selections", "catalog", "numbered", "snapshot")
+    __slots__ = ("_cached_bytes", "_selections", "catalog", "id_by_row", "snapshot")
 
     def __init__(self, snapshot: Snapshot, catalog: Catalog) -> None:
         self.snapshot = snapshot
         self.catalog = catalog
-        self.numbered = catalog.ids_of(NO_ROWS) is NO_ROWS  # each id is its row's number
+        self.id_by_row = catalog.id_by_row
         self._selections: dict[bytes, Selection] = {}
         self._cached_bytes = 0
 
@@ -34,17 +34,23 @@ class State:
     def dim(self) -> int:
         return self.snapshot.settings.dim
 
+    def hits(self, rows: Array, distances: Array) -> Hits:
+        return Hits(self.catalog.ids_of(rows), distances, rows, self.catalog)
+
     def known_rows(self, ids: Any) -> Array:
         """The ascending, distinct rows of those ids that the index holds."""
-        return distinct_rows(self.catalog.rows_of(ids))
+        rows = self.catalog.rows_of(ids)
+        return distinct_rows(rows) if len(rows) > FEW_ROWS else np.array(sorted({*rows.tolist()} - {-1}), np.int64)
 
     def matching(self, where: Any = None, among: Any = None) -> Array:
         """The ascending live rows that pass both filters."""
-        rows = None if where is None else self.catalog.matching(where)
         if among is not None:
             listed = self.known_rows(among)
-            return listed if rows is None else np.intersect1d(rows, listed, assume_unique=True)
-        return np.flatnonzero(self.snapshot.alive()) if rows is None else rows[self.snapshot.is_alive(rows)]
+            return listed if where is None else self.catalog.matching(where, listed)
+        everything = self.snapshot.everything
+        return (
+            np.flatnonzero(everything.flags()) if where is None else everything.live_among(self.catalog.matching(where))
+        )
 
     def selection(self, where: Any, among: Any = None, exclude: Array | None = None) -> Selection | None:
         """`matching`, less the rows `exclude`, in the engine's form; None for everything. Repeats are cached."""
@@ -54,7 +60,9 @@ class State:
         selection = self._selections.get(key)
         if selection is None:
             rows = self.matching(where, among)
-            selection = self.snapshot.select(rows if exclude is None else np.setdiff1d(rows, exclude, True))
+            selection = self.snapshot.select(
+                rows if exclude is None else np.setdiff1d(rows, exclude, assume_unique=True)
+            )
             if key:
                 self._remember(key, selection)
         return selection
@@ -89,16 +97,6 @@ class State:
         if catalog.rows != snapshot.rows:
             raise DamagedFileError(f"the index is damaged: it has {snapshot.rows} vectors and {catalog.rows} ids")
         return State(snapshot, catalog)
-
-
-def required_rows(catalog: Catalog, ids: Any) -> Array:
-    """The row of each id, in the order given."""
-    ids = catalog.coerce_ids(ids)
-    rows = catalog.rows_of(ids)
-    if (rows < 0).any():
-        first = ids.item(int(rows.argmin()))
-        raise UnknownIdError(f"the index has no item with the id {first!r:.80}; test with `id in index`, or add it")
-    return rows
 
 
 def filter_key(filters: Any) -> bytes:

@@ -141,3 +141,40 @@ def test_an_attribute_named_like_a_column_of_hits_is_kept(vectors):
     index = nearish.build(vectors, metric="dot", attributes={"rank": "high", "rank_": "low"})
     (row,) = index.search(vectors[0], k=1).to_arrow().to_pylist()
     assert (row["rank"], row["rank__"], row["rank_"]) == (1, "high", "low")
+
+
+@pytest.mark.parametrize(("good", "bad"), [(10, 10.0), (1, True)])
+def test_a_k_that_is_no_integer_is_refused_after_an_equal_one(shop, queries, good, bad):
+    for call in (shop.search, shop.explain):
+        call(queries[0], good)
+        with pytest.raises(nearish.InputError, match="k must be an integer"):
+            call(queries[0], bad)
+
+
+def test_exclusions_of_every_form_join_the_item_itself(shop, vectors):
+    numbers, near = [3, 4, 5, 6], [nearest(vectors, vectors[n], k=6) for n in (3, 4, 5, 6)]
+    plain = [[near[0][2], "unknown", near[0][1], near[0][2]], None, tuple(near[2][:2]), {near[3][3]}]
+    mixed = [np.array(plain[0]), None, iter(plain[2]), near[3][3]]
+    expected = [[id for id in ids[1:] if id not in (out or ())][:3] for ids, out in zip(near, plain, strict=True)]
+    for exclude in (plain, mixed):
+        assert listed(shop.similar(skus(numbers), 3, exclude=exclude)) == expected
+    with pytest.raises(nearish.InputError, match="id in row 1 is null"):
+        shop.similar(skus(numbers), exclude=[skus([1, 2]), [], ["sku-1", None], []])
+    assert shop.similar([], exclude=np.empty((0, 2), object)).ids == []
+
+
+def test_a_batch_of_ranges_of_very_different_sizes():
+    rng = np.random.default_rng(3)
+    sizes = [1, 50, 150, 600, 1500]
+    centres = 100 * np.eye(len(sizes), 8)
+    vectors = centres.repeat(sizes, axis=0) + rng.standard_normal((sum(sizes), 8))
+    index = nearish.build(vectors, metric="euclidean", kind="ivf")
+    exclude = [[0], [], [60, 0], None, [900]]
+    hits = index.within(centres, 30, recall=1, exclude=exclude)
+    for centre, out, ids, distances in zip(centres, exclude, hits.ids, hits.distances, strict=True):
+        apart = np.linalg.norm(vectors - centre, axis=1)
+        assert set(ids) == set(np.flatnonzero(apart <= 30)) - set(out or ())
+        np.testing.assert_allclose(distances, np.sort(apart[ids]), rtol=1e-4)
+    assert len(index.within(centres[0], 1e300).ids) == len(vectors)
+    many = index.within(np.tile(centres[:2], (2100, 1)), 30, among=range(5))
+    assert list(map(len, many.ids)) == [1, 4] * 2100

@@ -9,7 +9,8 @@ import numpy as np
 from nearish.catalog.changes import coerce_attributes
 from nearish.catalog.id_arrays import INT64, pack_ids, text_size, unpack_ids
 from nearish.catalog.ids import IdMap, require_distinct
-from nearish.errors import DamagedFileError, InputError
+from nearish.catalog.runs import NO_ROWS
+from nearish.errors import DamagedFileError, InputError, UnknownIdError
 from nearish.memory import Array
 
 if TYPE_CHECKING:
@@ -45,6 +46,11 @@ class Catalog:
         """`"integer"` or `"string"`; None until the first id."""
         return None if self._ids.undecided else "string" if self._ids.strings else "integer"
 
+    @property
+    def id_by_row(self) -> Array | None:
+        """What `ids_of` indexes, for callers with no time for a call. None while ids are row numbers."""
+        return None if self._ids.buffer is None else self._ids.buffer.values
+
     def coerce_ids(self, ids: Any) -> Array:
         """A user's ids as a new 1-D array of this catalog's id type. A lone integer or string is one id."""
         return self._ids.coerce(ids)
@@ -57,11 +63,21 @@ class Catalog:
         """The live row of each id, or -1."""
         return self._ids.rows_of(self._ids.coerce(ids))
 
-    def matching(self, where: Any) -> Array:
-        """The ascending rows that pass a filter. Removed rows may be among them."""
+    def required_rows(self, ids: Any) -> Array:
+        """The row of each id, all of which must be live."""
+        ids = self._ids.coerce(ids)
+        rows = self._ids.rows_of(ids)
+        if len(rows) and rows[least := rows.argmin()] < 0:
+            first = ids.item(least)
+            raise UnknownIdError(f"the index has no item with the id {first!r:.80}; test with `id in index`, or add it")
+        return rows
+
+    def matching(self, where: Any, among: Array | None = None) -> Array:
+        """The rows that pass a filter: of those given, in their order, or else of all, removed ones too, ascending."""
         if not where and isinstance(where, Mapping):
-            return np.arange(self.rows)
-        return _parser()(self._columns(), self._ids.count).parse(where).rows()
+            return np.arange(self.rows) if among is None else among
+        condition = _parser()(self._columns(), self._ids.count).parse(where)
+        return condition.rows() if among is None else among[condition.test(among)]
 
     def table(self, rows: Array, names: Iterable[str] | None = None, max_bytes: int | None = None) -> "pa.Table":
         """The id and attributes of each row, in the order given. Their size is checked before any is copied."""
@@ -87,8 +103,10 @@ class Catalog:
         `replacing` gives, for each new row, the row that it replaces or -1. Those rows are removed, and pass on
         their values for whatever `attributes` leaves out.
         """
-        (heirs,) = np.nonzero([] if replacing is None else replacing >= 0)
-        replaced = heirs if replacing is None else replacing[heirs]
+        heirs = replaced = NO_ROWS
+        if replacing is not None:
+            (heirs,) = (replacing >= 0).nonzero()
+            replaced = replacing[heirs]
         id_map = self._ids.removed(replaced)
         if ids is None:
             ids = id_map.defaults(count)

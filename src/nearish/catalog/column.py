@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nearish.catalog.casts import conform, is_open
 from nearish.catalog.postings import Postings, as_numpy
-from nearish.catalog.runs import locate, pushed, union
+from nearish.catalog.runs import locate, position, pushed, union
 from nearish.catalog.sizes import VALUE_BYTES, size_of
 from nearish.memory import Array
 
@@ -51,8 +51,9 @@ class Run:
         return locate(self.rows, rows)
 
     def position(self, row: int) -> int | None:
-        at = row - self.rows.start if isinstance(self.rows, range) else int(self.rows.searchsorted(row))
-        return at if 0 <= at < len(self.rows) and self.rows[at] == row else None
+        if isinstance(self.rows, range):
+            return row - self.rows.start if row in self.rows else None
+        return position(self.rows, row)
 
     def shifted(self, by: int) -> "Run":
         rows = self.rows

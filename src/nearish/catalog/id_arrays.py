@@ -14,7 +14,9 @@ INT64 = range(-(2**63), 2**63)
 
 def as_ids(given: Any) -> Array:
     """A new 1-D array of the ids. A lone integer or string is one id."""
-    if isinstance(given, list | tuple):
+    if type(given) is int or type(given) is str:
+        return _from_objects([given])
+    if isinstance(given, (list, tuple)):
         return _from_objects(given)
     if hasattr(given, "__array__"):
         return _from_array(given)
@@ -23,6 +25,8 @@ def as_ids(given: Any) -> Array:
 
 
 def _from_array(given: Any) -> Array:
+    if type(given) is np.ndarray and given.dtype == np.int64 and given.ndim == 1:
+        return given.copy()
     array = np.atleast_1d(np.asanyarray(given))
     if array.ndim > 1:
         raise InputError(f"ids must be a flat sequence; got an array of shape {array.shape}")
@@ -36,11 +40,15 @@ def _from_array(given: Any) -> Array:
 def _from_objects(values: list[Any] | tuple[Any, ...]) -> Array:
     types = set(map(type, values))
     try:
-        if all(map(_is_integer, types)):
-            return np.array(values if types == {int} else list(map(int, values)), np.int64)
-        if all(issubclass(each, str) for each in types):
+        if types == {int}:
+            return np.array(values, np.int64)
+        if types == {str}:
             "".join(values).encode()
-            return np.array(values if types == {str} else list(map(str.__str__, values)), object)
+            return np.array(values, object)
+        if all(map(_is_integer, types)):
+            return np.array(list(map(int, values)), np.int64)
+        if all(issubclass(each, str) for each in types):
+            return _from_objects(list(map(str.__str__, values)))
     except (OverflowError, UnicodeEncodeError):
         pass
     row, fault = next((row, fault) for row, value in enumerate(values) if (fault := _fault(value, values[0])))

@@ -3,12 +3,13 @@
 import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from nearish.catalog.id_arrays import INT64, as_ids
-from nearish.catalog.runs import locate, pushed, union
+from nearish.catalog.runs import locate, position, pushed, union
 from nearish.errors import InputError
 from nearish.memory import Array
 
@@ -56,12 +57,18 @@ class _Span:
         return self.ids[order], order + self.start
 
     def rows_of(self, ids: Array) -> Array:
-        if ids.dtype == object:
-            find = self._by_string.get
-            return np.array([find(each, -1) for each in ids.tolist()], np.int64)
+        if ids.dtype.hasobject:
+            return np.fromiter(map(self._by_string.get, ids.tolist(), repeat(-1)), np.int64, len(ids))
         ascending, rows = self._by_integer
         positions, found = locate(ascending, ids)
         return np.where(found, rows[positions], -1)
+
+    def row_of(self, id: int | str) -> int:
+        if isinstance(id, str):
+            return self._by_string.get(id, -1)
+        ascending, rows = self._by_integer
+        at = position(ascending, id)
+        return -1 if at is None else int(rows.item(at))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +85,7 @@ class IdMap:
     def of(ids: Array, next_default: int) -> "IdMap":
         return IdMap(len(ids), next_default, _Buffer(ids, len(ids)), (_Span(0, ids),) if len(ids) else ())
 
-    @property
+    @cached_property
     def strings(self) -> bool:
         return self.buffer is not None and self.buffer.values.dtype == object
 
@@ -89,7 +96,7 @@ class IdMap:
 
     def coerce(self, given: Any) -> Array:
         ids = as_ids(given)
-        if self.undecided or (ids.dtype == object) == self.strings:
+        if ids.dtype.hasobject == self.strings or self.undecided:
             return ids
         if not len(ids):
             return ids.astype(object if self.strings else np.int64)
@@ -100,22 +107,37 @@ class IdMap:
         return rows.astype(np.int64, copy=False) if self.buffer is None else self.buffer.values[rows]
 
     def rows_of(self, ids: Array) -> Array:
-        if self.buffer is None and self.count:
-            rows = np.where((ids >= 0) & (ids < self.count), ids, -1)
-        else:
-            rows = np.full(len(ids), -1, np.int64)
-            for span in self.spans:
+        """The live row of each coerced id, or −1."""
+        if len(ids) == 1:
+            return np.array([self._row_of(ids.item())])
+        if self.spans:
+            rows = self.spans[0].rows_of(ids)
+            for span in self.spans[1:]:
                 np.maximum(rows, span.rows_of(ids), out=rows)
+        elif self.count:
+            rows = np.where(ids.view(np.uint64) < self.count, ids, -1)  # a negative id is then too large
+        else:
+            return np.full(len(ids), -1)
         for dead in self.dead:
             rows[locate(dead, rows)[1]] = -1
         return rows
+
+    def _row_of(self, id: Any) -> int:
+        """The same for one id, where array calls would take longer than a search."""
+        row = id if self.count and not self.spans and 0 <= id < self.count else -1
+        for span in self.spans:
+            row = max(row, span.row_of(id))
+        for dead in self.dead:
+            if position(dead, row) is not None:
+                return -1
+        return row
 
     def defaults(self, count: int) -> Array:
         if self.strings:
             raise InputError("this index's ids are strings, so it cannot make them up; pass ids")
         if self.next_default + count > INT64.stop:
             raise InputError(f"there are no default ids left above the id {self.next_default - 1}; pass ids")
-        return np.arange(count, dtype=np.int64) + (self.next_default - 1) + 1  # the counter itself may be 2**63
+        return np.arange(1, count + 1) + (self.next_default - 1)  # the counter itself may be 2**63
 
     def require_new(self, ids: Array) -> None:
         """Refuse an id that is live, or that occurs twice."""
@@ -133,7 +155,7 @@ class IdMap:
         if self.buffer is not None:
             spans = pushed(self.spans, _Span(self.count, ids), _Span.joined)
             return IdMap(count, next_default, self.buffer.extended(self.count, ids), spans, self.dead)
-        if not strings and np.array_equal(ids, np.arange(self.count, count)):
+        if not strings and not np.count_nonzero(ids != np.arange(self.count, count)):
             return IdMap(count, next_default, dead=self.dead)
         return replace(IdMap.of(np.concatenate((np.arange(self.count), ids)), next_default), dead=self.dead)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearish.engine.topology import Walked, adjacency, reachable, sources_of, stand_ins
-from nearish.engine.tracing import Attempt, Traced, Tracer
+from nearish.engine.tracing import Attempt, Traced, Tracer, found_only
 from nearish.memory import Array
 
 
@@ -21,7 +21,7 @@ class Lost(NamedTuple):
 
 def _absent(found: Traced, rows: Array, distances: Array) -> list[Lost]:
     """A row that was found in place of a true neighbour at the same distance is as good."""
-    rows, distances = rows[rows >= 0], distances[rows >= 0]
+    rows, distances = found_only(rows, distances)
     count = len(rows) - int(np.count_nonzero(found.distances <= distances[-1])) if len(rows) else 0
     if count <= 0:
         return []

@@ -23,7 +23,7 @@ class Selection:
     def __init__(self, rows: Array, built: int) -> None:
         self.rows, self.built = rows, built
         self.size = len(rows)
-        self.tail = rows[np.searchsorted(rows, built) :]
+        self.tail = rows[rows.searchsorted(np.int32(built)) :]  # a plain int would have all the rows converted
         self.plans: dict[Any, Plan] = {}
 
     def __len__(self) -> int:
@@ -49,14 +49,14 @@ class Everything(Selection):
         self.plans = {}
 
     def are_alive(self, rows: Array) -> Array:
-        alive = np.ones(len(rows), bool)
-        if self.dead is not None:
-            covered = rows < 32 * len(self.dead)
-            alive[covered] = self.dead[rows[covered] >> 5] >> (rows[covered] & 31) & 1 == 0
+        if self.dead is None:
+            return np.ones(len(rows), bool)
+        words = rows >> 5
+        alive: Array = (words >= len(self.dead)) | (self.dead.take(words, mode="clip") >> (rows & 31) & 1 == 0)
         return alive
 
     def live_among(self, rows: Array) -> Array:
-        return rows if self.dead is None else rows[self.are_alive(rows)]
+        return rows if self.dead is None or not len(rows) else rows[self.are_alive(rows)]
 
     def flags(self) -> Array:
         if self.dead is None:
@@ -71,4 +71,6 @@ class Everything(Selection):
     def allowed(self) -> Array | None:
         if self.dead is None:
             return None
-        return ~np.pad(self.dead, (0, max(0, self.built // 32 + 1 - len(self.dead))))
+        words = np.full(max(len(self.dead), self.built // 32 + 1), -1, np.int32)
+        np.invert(self.dead, out=words[: len(self.dead)])
+        return words

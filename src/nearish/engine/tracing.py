@@ -9,7 +9,7 @@ import numpy as np
 
 from nearish.engine.plans import Plan, Without
 from nearish.engine.selection import Selection, bitmap
-from nearish.engine.snapshot import Snapshot, _spare
+from nearish.engine.snapshot import Snapshot, spare_for
 from nearish.engine.topology import Walked
 from nearish.engine.visits import Remains, Visit, exact_scan, started_at, visit, visit_without_structure
 from nearish.kernels.pools import Pool
@@ -39,6 +39,12 @@ class Attempt(NamedTuple):
 def _page_counts(since: tuple[int, int] = (0, 0)) -> tuple[int, int]:
     counts = scratch().reader.counts
     return int(counts[0]) - since[0], int(counts[1]) - since[1]
+
+
+def found_only(rows: Array, distances: Array) -> tuple[Array, Array]:
+    """One query's answer, without the rows −1 that a short one ends in."""
+    count = np.count_nonzero(rows >= 0)
+    return rows[:count], distances[:count]
 
 
 class Traced(NamedTuple):
@@ -96,11 +102,19 @@ class Tracer:
             self._started = started_at(self.structure, snapshot.store, start)
 
     def _planned(self, recall: float | None, effort: float | None) -> Plan | None:
-        key = self._k, recall, effort, False, None, 0 if self._without is None else _spare(self._without)
+        key = (
+            self._k,
+            type(self._k),
+            recall,
+            effort,
+            False,
+            None,
+            0 if self._without is None else spare_for(self._without),
+        )
         try:
             return self.selection.plans[key]
         except (KeyError, TypeError):
-            return self.snapshot._plan(self.selection, *key)
+            return self.snapshot.plan(self.selection, key)
 
     def _is_own(self, plan: Plan) -> bool:
         return self.structure is not None and plan.struct is self.structure.struct
@@ -115,7 +129,7 @@ class Tracer:
         verdict = plan.call(struct, request, memory, query, 1, *leaving, rows, distances, report)
         if verdict == UNUSABLE:
             plan.store.refuse(query)
-        return rows[rows >= 0], distances[rows >= 0], verdict, report
+        return *found_only(rows, distances), verdict, report
 
     def distances(self, plan: Plan, query: Array, rows: Array) -> Array:
         distances = np.empty(len(rows), np.float32)
@@ -161,7 +175,7 @@ class Tracer:
         )
         count, seen = len(self.selection), exact_scan(self.snapshot.store, self.selection.rows)
         attempt = Attempt(None, seen, distances[:0], count, count, SETTLED, _page_counts(before))
-        return Traced(rows[rows >= 0], distances[rows >= 0], [attempt])
+        return Traced(*found_only(rows, distances), [attempt])
 
     def candidates(self, plan: Plan, query: Array, number: int, rows: Array) -> Array:
         """Which of up to k rows a scan or probe looks at. With no other row allowed, it returns just those."""
