@@ -14,7 +14,8 @@ from nearish.errors import (
     UnknownIdError,
 )
 from nearish.hits import Hits
-from nearish.index import Index, build, open
+from nearish.index import Index
+from nearish.making import build, open
 from nearish.readers import Source, read
 from nearish.tools import KINDS, plan, recall, verify, warmup
 

@@ -13,7 +13,7 @@ from numpy import ndarray
 from nearish import searches
 from nearish.catalog import Catalog, coerce_attributes
 from nearish.changes import Action, Change, Plan
-from nearish.durable import Home, TemporaryHome
+from nearish.durable import Home
 from nearish.engine import Settings, Snapshot
 from nearish.errors import ClosedError, FileError, InputError, ReadOnlyError
 from nearish.hits import Hits
@@ -21,11 +21,11 @@ from nearish.inputs import as_matrix, as_queries, as_samples, as_source, job_for
 from nearish.jobs import Job, Progress
 from nearish.kernels.scratch import MAX_K
 from nearish.memory import Array, aligned
-from nearish.searches import Filters, is_one_id, start_row
+from nearish.searches import Filters, is_one_id
+from nearish.starting import by_row, empty_snapshot, new_home
 from nearish.state import State
 from nearish.storage import disk, file
 from nearish.storage.sections import Meta
-from nearish.streaming import STREAMED_KINDS, build_streamed, is_streamed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -73,12 +73,19 @@ class Index:
         **options: Any,
     ) -> None:
         catalog = Catalog.empty()
-        settings = Settings(dim, metric, kind, precision, recall, memory, seed, _by_row(options, catalog), max_k)
-        state = State(_empty(settings, queries), catalog)
-        with job_for(threads, progress) as job, _new_home(path) as home:
+        settings = Settings(dim, metric, kind, precision, recall, memory, seed, by_row(options, catalog), max_k)
+        state = State(empty_snapshot(settings, queries), catalog)
+        with job_for(threads, progress) as job, new_home(path) as home:
             if home and home.path.exists():
                 raise FileError(f"{home.path} exists; use nearish.open(path, write=True), or delete it first")
             self._start(home.fold(state, job) if home else state, home, threads, progress)
+
+    @classmethod
+    def _of(
+        cls, state: State, home: Home | None, threads: int | None = None, progress: Progress | bool | None = None
+    ) -> Self:
+        """An index that has this state, for the package's other ways of making one."""
+        return cls.__new__(cls)._start(state, home, threads, progress)
 
     def _start(
         self, state: State, home: Home | None, threads: int | None = None, progress: Progress | bool | None = None
@@ -208,7 +215,7 @@ class Index:
         if not isinstance(other, Index):
             raise InputError(f"with_vectors takes another index; got a {type(other).__name__}")
         state = transplant(self._state, other._state, Job(self._threads))
-        return Index.__new__(Index)._start(state, None, self._threads)
+        return Index._of(state, None, self._threads)
 
     # Reading
 
@@ -393,86 +400,10 @@ class Index:
         return _unpickle, (file.VERSION, meta, joined)
 
 
-def build(
-    vectors: Any,
-    *,
-    metric: str | None,
-    ids: Any = None,
-    attributes: Any = None,
-    kind: str = "auto",
-    precision: str = "float32",
-    recall: float = 0.95,
-    queries: Any = None,
-    memory: int | str | None = None,
-    path: disk.PathLike | None = None,
-    seed: int = 0,
-    max_k: int = MAX_K,
-    threads: int | None = None,
-    progress: Progress | bool | None = None,
-    **options: Any,
-) -> Index:
-    """An index of `vectors`: an array-like with a vector in each row, a vector file, or what `nearish.read` returns.
-
-    `metric` is "cosine", "euclidean" or "dot". Searches deliver a mean recall of at least `recall`. With `path`, the
-    index replaces that file and is open for writing. docs/api.md describes every argument.
-    """
-    source = as_source(vectors)
-    metric = cast(str, source.metric if metric is None else metric)  # the settings refuse None
-    queries = source.queries if queries is None else queries
-    if kind in STREAMED_KINDS and (source.files or source.vectors.ndim == 2):
-        settings = Settings(source.dim, metric, kind, precision, recall, memory, seed, options, max_k)
-        if is_streamed(source, settings, path is not None):
-            empty, own = _empty(settings, queries), TemporaryHome() if path is None else Home(path, write=True)
-            with own.released_on_error(), job_for(threads, progress) as job:
-                state = build_streamed(source, ids, attributes, empty, own, job)
-            return Index.__new__(Index)._start(state, own, threads)
-    if source.vectors.ndim != 2:
-        raise InputError(
-            f"vectors must be a matrix with a vector in each row; got shape {source.vectors.shape}. "
-            "To start with none, use nearish.Index(dim, metric=...)"
-        )
-    count, dim = source.vectors.shape
-    catalog = Catalog.empty().appended(
-        count, source.ids if ids is None else ids, source.attributes if attributes is None else attributes
-    )
-    settings = Settings(dim, metric, kind, precision, recall, memory, seed, _by_row(options, catalog), max_k)
-    snapshot = _empty(settings, queries)
-    snapshot.check(source.vectors)
-    plan = Plan(Change("add", source.vectors), snapshot, catalog, None)
-    with job_for(threads, progress) as job, _new_home(path) as home:  # locked first, to fail before the work
-        state = plan.state(*plan.run(job))
-        return Index.__new__(Index)._start(home.fold(state, job) if home else state, home, threads)
-
-
-def open(
-    path: disk.PathLike, write: bool = False, *, threads: int | None = None, progress: Progress | bool | None = None
-) -> Index:
-    """The index in a file. With `write`, this is its one writer, and each write is on disk when it returns."""
-    home = Home(path, write)
-    with home.released_on_error(), job_for(threads, progress) as job:
-        return Index.__new__(Index)._start(home.load(job), home, threads, progress)
-
-
-@contextlib.contextmanager
-def _new_home(path: disk.PathLike | None) -> Iterator[Home | None]:
-    home = None if path is None else Home(path, write=True)
-    with home.released_on_error() if home else contextlib.nullcontext():
-        yield home
-
-
-def _empty(settings: Settings, queries: Any) -> Snapshot:
-    return Snapshot.empty(settings, None if queries is None else as_samples(queries, settings.dim))
-
-
-def _by_row(options: dict[str, Any], catalog: Catalog) -> dict[str, Any]:
-    start = options.get("start")
-    return options if start is None else options | {"start": start_row(catalog, start)}
-
-
 def _unpickle(version: int, meta: Meta, arrays: dict[str, Array]) -> Index:
     if version > file.VERSION:
         raise InputError(f"the pickled index has format version {version}; upgrade nearish")
-    return Index.__new__(Index)._start(State.unpack(meta, {name: aligned(a) for name, a in arrays.items()}), None)
+    return Index._of(State.unpack(meta, {name: aligned(a) for name, a in arrays.items()}), None)
 
 
 _indexes: "weakref.WeakSet[Index]" = weakref.WeakSet()
@@ -489,3 +420,15 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def __getattr__(name: str) -> Any:
+    """The former names of what has moved to `making` and `starting`, until their importers follow."""
+    if name in ("build", "open"):
+        from nearish import making
+
+        return getattr(making, name)
+    moved = {"_by_row": by_row, "_empty": empty_snapshot, "_new_home": new_home}
+    if name not in moved:
+        raise AttributeError(name)
+    return moved[name]
