@@ -47,7 +47,7 @@ class Change:
             case "update":
                 catalog = catalog.updated(catalog.required_rows(self.ids), self.attributes)
             case "remove":
-                removed = state.known_rows(self.ids)
+                removed = catalog.known_rows(self.ids)
                 catalog = catalog.removed(removed)
             case "tune":
                 pass

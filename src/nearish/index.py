@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy import ndarray
 
 from nearish import searches
 from nearish.catalog import Catalog, coerce_attributes
+from nearish.catalog.catalog import is_empty
 from nearish.changes import Action, Change, Plan
 from nearish.durable import Home
 from nearish.engine import Settings, Snapshot
@@ -120,12 +121,8 @@ class Index:
         """
         # A search takes microseconds, so the common cases go straight to the engine.
         state = self._state
-        if not (
-            type(queries) is ndarray
-            and queries.dtype is _FLOAT32
-            and queries.flags.c_contiguous
-            and 0 < queries.ndim < 3
-        ):
+        plain = type(queries) is ndarray and queries.dtype is _FLOAT32 and queries.flags.c_contiguous
+        if not (plain and 0 < queries.ndim < 3):
             queries = as_queries(queries, state.dim)
         if among is None and exclude is None and (where is None or type(where) is dict):
             only = state.selection(where) if where else None
@@ -299,7 +296,7 @@ class Index:
 
     def remove(self, ids: Any = None, *, where: Any = None) -> int:
         """Remove the items that have these ids and pass this filter, and return how many. Unknown ids are skipped."""
-        if (ids is None and where is None) or (isinstance(where, Mapping) and not where):
+        if (ids is None and where is None) or is_empty(where):
             raise InputError("remove needs ids or a filter that is not empty; to remove all, pass items()['id']")
         with self._writing() as state:
             rows = state.matching(where, ids)
@@ -422,13 +419,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def __getattr__(name: str) -> Any:
-    """The former names of what has moved to `making` and `starting`, until their importers follow."""
-    if name in ("build", "open"):
+# The former names of what has moved to `making` and `starting`, until their importers follow.
+_by_row, _empty, _new_home = by_row, empty_snapshot, new_home
+if TYPE_CHECKING:
+    from nearish.making import build as build
+    from nearish.making import open as open
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in ("build", "open"):
+            raise AttributeError(name)
         from nearish import making
 
         return getattr(making, name)
-    moved = {"_by_row": by_row, "_empty": empty_snapshot, "_new_home": new_home}
-    if name not in moved:
-        raise AttributeError(name)
-    return moved[name]

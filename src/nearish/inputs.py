@@ -35,11 +35,16 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def as_source(given: Any, name: str = "vectors") -> Source:
     """A file's contents, or an array-like as a source whose `vectors` may be a single flat one."""
-    if isinstance(given, str) and not PurePath(given).suffix[1:].isalnum() and not os.path.lexists(given):
+    if isinstance(given, str) and not _may_be_path(given):
         raise InputError(f"{name} must be numbers or the name of a vector file; got the text {given!r:.80}")
     if isinstance(given, str | os.PathLike):
         return read(given)
     return given if isinstance(given, Source) else Source(_as_numbers(given, name))
+
+
+def _may_be_path(text: str) -> bool:
+    expanded = os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises on text such as "~5 items")
+    return PurePath(text).suffix[1:].isalnum() or os.path.lexists(expanded)
 
 
 def as_matrix(values: Array, dim: int) -> Array:

@@ -93,7 +93,7 @@ class Filters:
         if (each := self._counted("exclude", each_ids(ids))) is not None:
             self.without = _left_out(_rows_of_each(self.state.catalog, each))
             return
-        rows, count = self.state.known_rows(ids), self._count
+        rows, count = self.state.catalog.known_rows(ids), self._count
         size = len(rows)
         if size > EXCLUDED_ROWS or size * count > EXCLUDED_PAIRS:
             self._deselected = rows
@@ -195,7 +195,7 @@ def _lists(state: State, rows: Array, distances: Array) -> Found:
     return [(ids[:n], apart[:n], some[:n]) for (ids, apart, some), n in zip(found, counts, strict=True)]
 
 
-def _listed(filters: Filters, answers: list[tuple[Sequence[int], Found]]) -> Hits:
+def _listed(filters: Filters, answers: Sequence[tuple[Sequence[int], Found]]) -> Hits:
     """The groups' answers in the order of the queries."""
     if filters.queries.ndim == 1:
         (answer,) = answers[0][1]

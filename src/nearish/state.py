@@ -1,21 +1,20 @@
 """An index at one moment: the engine's snapshot of the vectors, and the catalog of ids and attributes beside it."""
 
 import pickle
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from nearish.catalog import Catalog
+from nearish.catalog.catalog import is_empty
 from nearish.engine import Selection, Snapshot
 from nearish.errors import DamagedFileError
 from nearish.hits import Hits
-from nearish.memory import Array, distinct_rows
+from nearish.memory import Array
 from nearish.storage.sections import Arrays, Meta
 
 CACHE_BYTES = 64 << 20  # for the selections of recent filters
 CACHE_SHARE = 16  # and at most this fraction of a memory cap
-FEW_ROWS = 32  # are sorted sooner as a list than as an array
 
 
 class State:
@@ -37,24 +36,18 @@ class State:
     def hits(self, rows: Array, distances: Array) -> Hits:
         return Hits(self.catalog.ids_of(rows), distances, rows, self.catalog)
 
-    def known_rows(self, ids: Any) -> Array:
-        """The ascending, distinct rows of those ids that the index holds."""
-        rows = self.catalog.rows_of(ids)
-        return distinct_rows(rows) if len(rows) > FEW_ROWS else np.array(sorted({*rows.tolist()} - {-1}), np.int64)
-
     def matching(self, where: Any = None, among: Any = None) -> Array:
         """The ascending live rows that pass both filters."""
         if among is not None:
-            listed = self.known_rows(among)
+            listed = self.catalog.known_rows(among)
             return listed if where is None else self.catalog.matching(where, listed)
-        everything = self.snapshot.everything
-        return (
-            np.flatnonzero(everything.flags()) if where is None else everything.live_among(self.catalog.matching(where))
-        )
+        if where is None:
+            return np.flatnonzero(self.snapshot.alive())
+        return self.snapshot.everything.live_among(self.catalog.matching(where))
 
     def selection(self, where: Any, among: Any = None, exclude: Array | None = None) -> Selection | None:
         """`matching`, less the rows `exclude`, in the engine's form; None for everything. Repeats are cached."""
-        if among is None and exclude is None and (where is None or (not where and isinstance(where, Mapping))):
+        if among is None and exclude is None and (where is None or is_empty(where)):
             return None
         key = filter_key((where, among, exclude))
         selection = self._selections.get(key)

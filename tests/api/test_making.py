@@ -1,4 +1,4 @@
-"""Building from a source that can be read only once."""
+"""Building from sources other than arrays."""
 
 import sys
 
@@ -29,3 +29,11 @@ def test_a_reader_is_collected_only_when_there_is_no_cap(memory):
             len(source.vectors)
     else:
         assert len(source.vectors) == BATCHES * ROWS
+
+
+def test_a_folder_under_the_home_folder_is_not_taken_for_text(tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "parts").mkdir()
+    np.save(tmp_path / "parts" / "0.npy", np.eye(3))
+    assert len(nearish.build("~/parts", metric="cosine")) == 3

@@ -77,7 +77,9 @@ def test_errors_name_the_users_query(shop, queries):
             call(queries, 5, where=where)
 
 
-@pytest.mark.parametrize("filters", [{"where": "aisle = 1"}, {"where": 0}, {"among": [1]}, {"exclude": 1.5}])
+@pytest.mark.parametrize(
+    "filters", [{"where": "aisle = 1"}, {"where": 0}, {"where": np.ones(300, bool)}, {"among": [1]}, {"exclude": 1.5}]
+)
 def test_a_malformed_filter_is_never_ignored(shop, queries, filters):
     with pytest.raises(nearish.InputError):
         shop.search(queries, **filters)

@@ -63,6 +63,10 @@ class Catalog:
         """The live row of each id, or -1."""
         return self._ids.rows_of(self._ids.coerce(ids))
 
+    def known_rows(self, ids: Any) -> Array:
+        """The ascending, distinct rows of those ids that are live."""
+        return self._ids.known_rows(self._ids.coerce(ids))
+
     def required_rows(self, ids: Any) -> Array:
         """The row of each id, all of which must be live."""
         ids = self._ids.coerce(ids)
@@ -74,7 +78,7 @@ class Catalog:
 
     def matching(self, where: Any, among: Array | None = None) -> Array:
         """The rows that pass a filter: of those given, in their order, or else of all, removed ones too, ascending."""
-        if not where and isinstance(where, Mapping):
+        if is_empty(where):
             return np.arange(self.rows) if among is None else among
         condition = _parser()(self._columns(), self._ids.count).parse(where)
         return condition.rows() if among is None else among[condition.test(among)]
@@ -166,6 +170,11 @@ class Catalog:
         if not sound:
             raise DamagedFileError("the index is damaged: its ids do not agree with its header")
         return Catalog(ids.removed(dead), dict if packed is None else cache(lambda: _unpacked(packed, count)), names)
+
+
+def is_empty(where: Any) -> bool:
+    """Whether a filter has no conditions, and so passes everything."""
+    return isinstance(where, (dict, Mapping)) and not where
 
 
 def chosen(names: Iterable[str] | None, known: Sequence[str]) -> Sequence[str]:

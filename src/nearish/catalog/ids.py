@@ -11,7 +11,10 @@ import numpy as np
 from nearish.catalog.id_arrays import INT64, as_ids
 from nearish.catalog.runs import locate, position, pushed, union
 from nearish.errors import InputError
-from nearish.memory import Array
+from nearish.memory import Array, distinct_rows
+
+FEW = 20  # ids that are sooner looked up one by one, if that takes no search of an array
+BISECTION = 4  # and how many of those look-ups such a search is worth
 
 
 class _Buffer:
@@ -122,8 +125,14 @@ class IdMap:
             rows[locate(dead, rows)[1]] = -1
         return rows
 
+    def known_rows(self, ids: Array) -> Array:
+        bisections = len(self.dead) + (0 if self.strings else len(self.spans))
+        if len(ids) * (1 + BISECTION * bisections) > FEW:
+            return distinct_rows(self.rows_of(ids))
+        return np.array(sorted(set(map(self._row_of, ids.tolist())) - {-1}), np.int64)
+
     def _row_of(self, id: Any) -> int:
-        """The same for one id, where array calls would take longer than a search."""
+        """For a few ids, on which array calls would take longer than a search."""
         row = id if self.count and not self.spans and 0 <= id < self.count else -1
         for span in self.spans:
             row = max(row, span.row_of(id))
