@@ -3,7 +3,6 @@
 It is built in parts that fit in memory. Each row is in two, and its record gets edges from both.
 """
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
@@ -19,7 +18,7 @@ from nearish.kernels.nibbles import BLOCK
 from nearish.kernels.pages import PAGE
 from nearish.kinds.base import Materials, State, require, within
 from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
-from nearish.kinds.graph import ROOTS, Graph, refining
+from nearish.kinds.graph import ROOTS, Graph
 from nearish.kinds.linking import TwinTable
 from nearish.kinds.overlap import overlapping_parts
 from nearish.memory import VECTOR, Array, allocate, round_up
@@ -200,10 +199,7 @@ def _linked(materials: Materials, blank: Graph, parts: list[Array], number: int)
 
     def link() -> State:
         order = materials.rng(100 + number).permutation(len(rows)).astype(np.int32)
-        how = refining(blank.hardness, len(rows))
-        if len(parts) > 1:  # each row searches twice
-            how = how._replace(hops=math.ceil(how.hops / 2))
-        graph = blank.linked(materials.store.taken(rows, job), order, how, job)
+        graph = blank.linked(materials.store.taken(rows, job), order, job)
         graph.targets[...] = np.append(rows, -1).astype(np.int32)[graph.targets]
         return {"edges.paged": graph.records[: len(rows), graph.own - graph.origin_bytes :]}
 

@@ -24,38 +24,27 @@ from nearish.kernels.space import Space
 from nearish.kernels.walk import explore_graph, search_graph
 from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps, within
 from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
-from nearish.kinds.linking import Linker, TwinTable, arrivals, batches, check_targets, pruner
-from nearish.kinds.partition import Partition
+from nearish.kinds.leaves import carving
+from nearish.kinds.linking import Explore, Linker, TwinTable, arrivals, batches, check_targets, pruner
 from nearish.memory import Array, allocate, round_up, with_room
 
 ROOTS = 512
-CACHED = 16 << 20  # bytes of records that stay in cache in whatever order they are met
-REGION, MOST_REGIONS = 200, 2048  # nodes that are linked one after another because they are near each other
+MOST_ROOTS = 8192  # about 8 µs of a search
+THINNING = 16  # from one sample of the nodes to the next, which is linked first and gives the longer edges
 POOL = 160  # the nearest candidates that a node's edges are chosen from
 
 
 class Pass(NamedTuple):
-    """How hard a node looks for its edges."""
+    """How hard a node walks in search of its edges."""
 
     slack: float
     hops: int
     ranks: float  # the share of its edges whose reverse is offered
 
 
-SKETCHING = Pass(0.15, 40, 0.5)  # while the graph doubles: these edges only have to lead the longer walks
+REFINING = Pass(0.5, 128, 1)
 ADDING = Pass(0.5, 96, 0.22)  # each reverse edge costs a prune, and few rows added together share one
-
-
-def refining(hardness: float, count: int) -> Pass:
-    """The last pass must find each node's true neighbours, and that takes longer the harder and larger the data."""
-    return Pass(0.5, int(np.clip(hardness**2 / 2 * (count / 50_000) ** (1 / 6), 96, 288)), 1)
-
-
-def _regions(points: Array, nodes: Array, job: Job) -> Array:
-    """For each point, which of some of the nodes is nearest."""
-    centres = points[nodes[: min(MOST_REGIONS, len(nodes) // REGION + 1)]]
-    partition = Partition(centres, np.zeros(len(centres), np.float32), points.shape[1])
-    return partition.nearest(len(points), lambda start, stop: points[start:stop], job).astype(np.int16)
+ARRIVING = Pass(0.1, 64, 0)
 
 
 @dataclass(frozen=True)
@@ -82,8 +71,7 @@ class Graph(Structure):
     def build(cls, materials: Materials) -> Self:
         near = Neighbourhoods(materials, materials.space())
         graph = cls.blank(materials, near, near.edge_bits()).with_degree(materials.options.get("degree", BLOCK))
-        how = refining(graph.hardness, materials.store.count)
-        graph = graph.linked(materials.store, materials.training, how, materials.job)
+        graph = graph.linked(materials.store, materials.training, materials.job)
         return replace(graph, twins=TwinTable.among(materials.distinct))
 
     @classmethod
@@ -120,32 +108,43 @@ class Graph(Structure):
             graph._project(store, 0, store.count, None)
         return graph._rooted_at(store, np.arange(store.count))
 
-    def linked(self, store: Store, nodes: Array, last: Pass, job: Job) -> Self:
+    def linked(self, store: Store, nodes: Array, job: Job) -> Self:
         """A blank graph with the rows of the store, and edges among `nodes`, which are in random order."""
         graph = self._with_records(store, job)
         cache = None if self.axes is not None else allocate((store.count, self.bits), np.float32)
         job.run(lambda a, b: graph._project(store, a, b, cache), store.count, "Projecting", 256)
+        points = graph.records[:, : self.own].view(np.float32) if cache is None else cache
 
-        done, quiet = 1, Job(job.threads)
-        regions = _regions(cache, nodes, quiet) if cache is not None and graph.records.nbytes > CACHED else None
-        for batch in batches(nodes[1:], 1, 1.0):
-            graph = graph._rooted_at(store, nodes[: min(done, ROOTS)])
-            linker = replace(graph._linker(store, job if len(batch) > 20_000 else quiet, cache), regions=regions)
-            stage = f"Linking nodes {done:,} to {done + len(batch):,}"
-            graph._link(store, linker, linker.in_order(np.sort(batch)), SKETCHING, stage)
-            done += len(batch)
-        graph = graph._rooted_at(store, nodes[:ROOTS])
-        linker = replace(graph._linker(store, job, cache), regions=regions)
-        nodes = linker.in_order(np.sort(nodes))
-        linker.adopt(nodes, graph._link(store, linker, nodes, last, "Refining edges"))
+        # Edges are chosen in a plain table, and encoded once.
+        linker, table = graph._linker(store, job, cache), np.full((store.count, self.degree), -1, np.int32)
+        draft = replace(linker, targets=table, write=lambda _, some, targets: table.__setitem__(some, targets[: len(some)]))
+        for size in reversed([len(nodes) // THINNING**n for n in range(8) if len(nodes) >= THINNING**n * 2]):
+            draft = draft.link_by_leaves(points, nodes[:size], carving(self.hardness, size, self.degree))
+        linker, ordered = replace(linker, regions=draft.regions), draft.in_order(np.sort(nodes))
+        linker.write_all(ordered, table[ordered], "Encoding edges")
+        graph = graph._rooted_at(store, nodes[:ROOTS])._with_roots_for_islands(store, linker, nodes[ROOTS:])
+        # Leaves know nothing of which items inner products favour, or of gaps that the projection does not resolve.
+        if cache is None or store.metric == "dot":
+            linker.adopt(ordered, graph._link(store, linker, ordered, REFINING, "Refining edges"))
+        return graph
+
+    def _with_roots_for_islands(self, store: Store, linker: Linker, nodes: Array) -> Self:
+        """Make roots of nodes that walks do not get near, as in clusters far apart, until few such turn up."""
+        graph = self
+        for start in range(0, min(len(nodes), 8 * MOST_ROOTS), ROOTS):
+            some, trails = nodes[start : start + ROOTS], np.empty((ROOTS, ARRIVING.hops), np.int32)
+            graph._explorer(store, ARRIVING.slack, ARRIVING.hops)(linker.scratch(), some, trails)
+            near = np.column_stack([some, self.targets[some, :4]])
+            lost = some[~((trails[: len(some), :, None] == near[:, None]) & (near[:, None] >= 0)).any(axis=(1, 2))]
+            if len(lost) <= ROOTS // 128 or len(graph.roots) + len(lost) > MOST_ROOTS:
+                break
+            graph = graph._rooted_at(store, np.append(graph.roots, lost))
         return graph
 
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
         linker = self._linker(store, job, None)
         for batch in batches(rows, self.count, 0.02):
-            linker.adopt(
-                batch, self._link(store, linker, batch, refining(self.hardness, self.count), "Linking the last nodes")
-            )
+            linker.adopt(batch, self._link(store, linker, batch, REFINING, "Linking the last nodes"))
         return self
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
@@ -237,14 +236,17 @@ class Graph(Structure):
 
         return Linker(self.targets, None, rule, write, self.capacity, job, undo)
 
-    def _choose(self, store: Store, linker: Linker, nodes: Array, how: Pass, stage: str = "") -> Array:
-        hops = how.hops * self.degree // BLOCK
-        request, struct = self.request(store, 16, Knobs(how.slack), budget=hops), self.struct
+    def _explorer(self, store: Store, slack: float, hops: int) -> Explore:
+        request, struct = self.request(store, 16, Knobs(slack), budget=hops), self.struct
 
         def explore(memory: Scratch, some: Array, found: Array) -> None:
             explore_graph.unchecked(struct, request, memory, some, len(some), found, hops)
 
-        return linker.choose(nodes, explore, hops, self.degree, stage)
+        return explore
+
+    def _choose(self, store: Store, linker: Linker, nodes: Array, how: Pass, stage: str = "") -> Array:
+        hops = how.hops * self.degree // BLOCK
+        return linker.choose(nodes, self._explorer(store, how.slack, hops), hops, self.degree, stage)
 
     def _link(self, store: Store, linker: Linker, nodes: Array, how: Pass, stage: str) -> Array:
         chosen = self._choose(store, linker, nodes, how, stage)
@@ -257,8 +259,8 @@ class Graph(Structure):
 
     @classmethod
     def building_bytes(cls, dim: int, options: Mapping[str, Any]) -> float:
-        """A node's projection, the edges that it chose, and those that it is offered."""
-        return 4 * min(round_up(dim, 64), 384) + 18 * int(options.get("degree", BLOCK)) + 64
+        """A node's projection, its candidates, the edges that it chose, and those that it is offered."""
+        return 4 * min(round_up(dim, 64), 384) + 40 * int(options.get("degree", BLOCK)) + 64
 
     def _model(self) -> State:
         names = ("dim", "degree", "bits", "axes", "typical_cost", "hardness", "roots", "root_blocks")

@@ -20,6 +20,7 @@ from nearish.kernels.nodes import Twins
 from nearish.kernels.scratch import Scratch, scratch
 from nearish.kernels.space import Space
 from nearish.kinds.base import State, require, within
+from nearish.kinds.leaves import Carving, candidates
 from nearish.memory import Array, distinct_rows
 
 Explore = Callable[[Scratch, Array, Array], object]
@@ -146,24 +147,27 @@ class Linker:
         """Whether a pass over all nodes would cost more than the work on these."""
         return 64 * len(nodes) < self.capacity
 
-    def _write_all(self, nodes: Array, targets: Array) -> None:
-        self.job.run(lambda a, b: self.write(self.scratch(), nodes[a:b], targets[a:b]), len(nodes), least=16)
+    def write_all(self, nodes: Array, targets: Array, stage: str = "") -> None:
+        self.job.run(lambda a, b: self.write(self.scratch(), nodes[a:b], targets[a:b]), len(nodes), stage)
 
     def _remember(self, nodes: Array) -> None:
         if self.undo is not None:
-            self.undo.callback(self._write_all, nodes, self._lists(nodes))
+            self.undo.callback(self.write_all, nodes, self._lists(nodes))
 
-    def choose(self, nodes: Array, explore: Explore, candidates: int, degree: int, stage: str = "") -> Array:
-        """The edges that each node would like: the best `degree` of its candidates and of the edges that it has."""
+    def choose(self, nodes: Array, explore: Explore, width: int, degree: int, stage: str = "", step: int = 8) -> Array:
+        """The edges that each node would like: the best `degree` of its candidates and of the edges that it has.
+
+        It explores for `step` nodes at a time: few, so that the prune finds in cache what the walks have read.
+        """
         edges, chosen = self._edges(), np.full((len(nodes), self.targets.shape[1]), -1, np.int32)
 
         def work(start: int, stop: int) -> None:
-            memory, found = self.scratch(), np.empty((8, candidates), np.int32)
-            for first in range(start, stop, len(found)):  # few at a time, so that the prune finds them in cache
-                some = nodes[first : min(stop, first + len(found))]
+            memory, found = self.scratch(), np.empty((step, width), np.int32)
+            for first in range(start, stop, step):
+                some = nodes[first : min(stop, first + step)]
                 explore(memory, some, found)
                 links.choose.unchecked(
-                    self.pruner, edges, memory, some, len(some), found, candidates, chosen[first:], degree
+                    self.pruner, edges, memory, some, len(some), found, width, chosen[first:], degree
                 )
 
         self.job.run(work, len(nodes), stage, 8)
@@ -171,7 +175,7 @@ class Linker:
 
     def link(self, nodes: Array, chosen: Array, ranks: int, stage: str = "") -> None:
         """Give the nodes their chosen edges, and offer the reverse of the first `ranks` of each."""
-        self._write_all(nodes, chosen)
+        self.write_all(nodes, chosen)
         degree, edges = chosen.shape[1], self._edges()
         slots = np.zeros(self.capacity + 1, np.int32)
         if self._few(nodes):
@@ -195,6 +199,22 @@ class Linker:
 
         self.job.run(accept, len(hosts), stage, 32)
 
+    def link_by_leaves(self, points: Array, nodes: Array, how: Carving) -> Self:
+        """Link nodes among themselves, with the edges that they have in the running. Returns itself with regions."""
+        stage, nodes, regions = f"Linking {len(nodes):,} nodes", np.sort(nodes), np.zeros(len(points), np.int16)
+        found, regions[nodes] = candidates(points, nodes, how, self.job, f"Finding candidates for {len(nodes):,} nodes")
+        linker = replace(self, regions=regions)
+        ordered = linker.in_order(nodes)
+
+        def explore(_: Scratch, some: Array, out: Array) -> None:
+            out[: len(some)] = found[np.searchsorted(nodes, some)]
+
+        chosen = linker.choose(ordered, explore, found.shape[1], self.targets.shape[1], stage, 128)
+        found = np.empty(0)  # the reverse edges need its memory
+        linker.link(ordered, chosen, chosen.shape[1], f"{stage}, in reverse")
+        linker.adopt(ordered, chosen)
+        return linker
+
     def _entries(self, nodes: Array, chosen: Array) -> Array:
         """The edges into each row, or for few nodes those from nearby. Empty slots count as the last and most."""
         entries = np.zeros(self.capacity + 1, np.int32)
@@ -213,7 +233,7 @@ class Linker:
         np.subtract.at(entries, targets[slots], np.int32(1))
         targets[slots] = nodes
         entries[nodes] += 1
-        self._write_all(hosts, targets)
+        self.write_all(hosts, targets)
 
     def adopt(self, nodes: Array, chosen: Array) -> Array:
         """Give each node that no edge leads to one from a chosen neighbour. Returns the edges into each row."""

@@ -71,6 +71,19 @@ def _dot8(b: Builder, sums: Value, x0: Value, y0: Value, x1: Value, y1: Value) -
     return b.add(sums, _pair_sums(b, b.add(_pair_products(b, x0, y0), _pair_products(b, x1, y1))))
 
 
+def _dot4_short(b: Builder, sums: Value, x: Value, y: Value) -> Value:
+    if TARGET in ("avx512", "neon"):
+        return _dot4(b, sums, x, y)
+    return b.bitcast(b.add(b.bitcast(sums, SHORTS), _pair_products(b, x, y)), INTS)
+
+
+def _short_totals(b: Builder, sums: Value, less: Value) -> Value:
+    sixteen = spread(b, i32(16))
+    if TARGET not in ("avx512", "neon"):
+        sums = b.add(sums, b.lshr(sums, sixteen))
+    return b.ashr(b.shl(b.sub(sums, spread(b, b.trunc(less, i32))), sixteen), sixteen)
+
+
 def _shuffle(b: Builder, table: Value, at: Value) -> Value:
     """table[at], for bytes under 16, within each run of 16 bytes."""
     if TARGET == "plain":
@@ -150,6 +163,10 @@ def _store_selected(b: Builder, at: Value, mask: Value, x: Value) -> None:
 dot4: Callable[[Ints, Ints, Ints], Ints] = op(Ints, Ints, Ints, Ints)(_dot4)
 # dot8(sums, x0, y0, x1, y1): two of them with y in -63..63, which saves AVX2 a quarter of its multiplications.
 dot8: Callable[[Ints, Ints, Ints, Ints, Ints], Ints] = op(Ints, Ints, Ints, Ints, Ints, Ints)(_dot8)
+# `dot4` modulo 2¹⁶, which saves AVX2 half of its multiplications. The sums start from zero, and mean something only
+# through short_totals(sums, less), which subtracts a number from each and gives what is left as a signed 16-bit value.
+dot4_short: Callable[[Ints, Ints, Ints], Ints] = op(Ints, Ints, Ints, Ints)(_dot4_short)
+short_totals: Callable[[Ints, int], Ints] = op(Ints, Ints, int)(_short_totals)
 # For each byte, low_tables[its low nibble] + high_tables[its high nibble]. Each run of 16 bytes has its own tables.
 look_up: Callable[[Ints, Ints, Ints], Ints] = op(Ints, Ints, Ints, Ints)(_look_up)
 # Summing bytes without widening each: sum them as 16-bit pairs, sum the odd ones too, and subtract at the end.
