@@ -17,13 +17,14 @@ from nearish.engine.given import with_edges
 from nearish.engine.settings import checked_number
 from nearish.engine.topology import edge_distances
 from nearish.errors import InputError
-from nearish.index import Index, _by_row, _empty, _new_home
+from nearish.index import Index
 from nearish.inputs import as_source, job_for
 from nearish.jobs import Job, Progress
 from nearish.kinds.base import Option
 from nearish.kinds.vamana import Vamana
 from nearish.memory import Array
 from nearish.readers.tables import read_table
+from nearish.starting import by_row, empty_snapshot, first_catalog, new_home
 from nearish.state import State
 from nearish.storage.disk import PathLike
 
@@ -65,23 +66,21 @@ def from_edges(
     if source.vectors.ndim != 2 or not len(source.vectors):
         raise InputError(f"vectors must be a matrix with a vector in each row; got shape {source.vectors.shape}")
     count, dim = source.vectors.shape
-    catalog = Catalog.empty().appended(
-        count, source.ids if ids is None else ids, source.attributes if attributes is None else attributes
-    )
+    catalog = first_catalog(source, ids, attributes)
     names = _keys(keys, catalog)
     text = [] if names.type == pa.int64() else [columns.get(role) or role for role in ROLES[:2]]
     lists = _Lists(_chosen_columns(_as_table(edges, text), columns), names)
-    options = _by_row({"degree": lists.targets.shape[1], "start": start}, catalog)
+    options = by_row({"degree": lists.targets.shape[1], "start": start}, catalog)
     metric = cast(str, source.metric if metric is None else metric)  # the settings refuse None
     settings = Settings(dim, metric, "vamana", precision, recall, None, seed, options)
-    empty = _empty(settings, source.queries if queries is None else queries)
+    empty = empty_snapshot(settings, source.queries if queries is None else queries)
     empty.check(source.vectors)
-    with job_for(threads, progress) as job, _new_home(path) as home:
+    with job_for(threads, progress) as job, new_home(path) as home:
         store = empty.store.appended(source.vectors, job).zoomed()
         lists.check_distances(store, source.vectors, tolerance, job)
         snapshot = with_edges(empty, store, lists.of_every_row(), np.arange(count, dtype=np.int32), job, measured=True)
         state = State(snapshot, catalog)
-        return Index.__new__(Index)._start(home.fold(state, job) if home else state, home, threads)
+        return Index._of(home.fold(state, job) if home else state, home, threads)
 
 
 def _as_table(edges: Any, text: list[str]) -> pa.Table:

@@ -417,18 +417,3 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
-
-
-# The former names of what has moved to `making` and `starting`, until their importers follow.
-_by_row, _empty, _new_home = by_row, empty_snapshot, new_home
-if TYPE_CHECKING:
-    from nearish.making import build as build
-    from nearish.making import open as open
-else:
-
-    def __getattr__(name: str) -> Any:
-        if name not in ("build", "open"):
-            raise AttributeError(name)
-        from nearish import making
-
-        return getattr(making, name)

@@ -29,6 +29,8 @@ def row_bytes(dim: int, precision: str) -> int:
 
 
 def _floats(values: Array) -> Array:
+    if values.dtype == np.float32:
+        return np.ascontiguousarray(values)
     with np.errstate(over="ignore"):  # what overflows is refused as out of range
         return np.ascontiguousarray(values, np.float32)
 
@@ -238,9 +240,14 @@ class Store:
 
     def packed(self, rows: Array) -> Array:
         """The rows' vectors as they are stored."""
-        early, width = rows < self.split, self.struct.stride
+        width, split = self.struct.stride, self.split
+        if len(rows) == 1 and not isinstance(self.base, Paged):  # a slice, in a fifth of the time
+            row = rows.item()
+            piece, at = (self.base, row - self.first) if row < split else (self.extra, row - split)
+            return piece[at : at + 1, :width].copy()
+        early = rows < split
         if not early.any():
-            return self.extra[rows - self.split, :width]
+            return self.extra[rows - split, :width]
         if not early.all():
             packed = np.empty((len(rows), width), np.uint8)
             packed[early], packed[~early] = self.packed(rows[early]), self.packed(rows[~early])

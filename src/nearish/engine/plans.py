@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -30,6 +30,12 @@ def some_of(without: Without | None, queries: Array) -> Without | None:
     offsets, rows = without
     sizes = offsets[queries + 1] - offsets[queries]
     return np.append(0, np.cumsum(sizes)), rows[runs(offsets[queries], sizes)]
+
+
+@cache
+def _plain_space(width: int) -> Space:
+    origin = allocate(width, np.float32)
+    return Space(width=width, item_mean=origin, query_mean=origin)
 
 
 class Answers(NamedTuple):
@@ -67,11 +73,10 @@ class Plan:
     def scoring(cls, store: Store, rows: Array, k: int) -> Self:
         """Score each of these rows exactly."""
         width = round_up(store.dim, 64)
-        origin = allocate(width, np.float32)
-        space = Space(width=width, item_mean=origin, query_mean=origin)
         stride = query_bytes(width, k, 0, 0)
+        space = _plain_space(width)
         request = Request(stored=store.struct, space=space, k=k, stride=stride, tail=rows, tail_size=len(rows))
-        block = int(np.clip(1e8 // (len(rows) * store.struct.stride + 1), 1, 256))
+        block = max(1, min(10**8 // (len(rows) * store.struct.stride + 1), 256))
         return cls(store, search_tail.unchecked, store.struct, request, 0, stride, block, False)
 
     @cached_property

@@ -86,7 +86,7 @@ def sources_of(lists: Lists, count: int, nodes: Array) -> dict[int, Array]:
     wanted, found = np.zeros(count + 1, bool), []
     wanted[nodes] = True
     for some, targets in in_pieces(lists, np.arange(count, dtype=np.int32), count):
-        places, slots = wanted[targets].nonzero()
+        places, slots = np.divmod(np.flatnonzero(wanted.take(targets, mode="wrap")), targets.shape[1])
         found.append((some[places], targets[places, slots]))
     sources, ends = np.hstack(found)
     order = ends.argsort(kind="stable")

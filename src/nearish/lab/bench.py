@@ -11,12 +11,13 @@ from typing import Any, Self
 import numpy as np
 
 from nearish.errors import InputError
-from nearish.index import Index, build
-from nearish.index import open as open_index
+from nearish.index import Index
 from nearish.jobs import Job
 from nearish.lab.stages import staged
 from nearish.lab.timing import Searcher, by_effort, by_recall, single_speed, speed_at, trial
 from nearish.lab.truth import Truth
+from nearish.making import build
+from nearish.making import open as open_index
 from nearish.memory import Array
 from nearish.readers import Source
 

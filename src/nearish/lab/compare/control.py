@@ -3,10 +3,11 @@
 from typing import Any
 
 from nearish.errors import InputError
-from nearish.index import Index, build
+from nearish.index import Index
 from nearish.jobs import Job
 from nearish.lab.compare.pair import Pair
 from nearish.lab.stages import staged
+from nearish.making import build
 
 ALIKE = ("kind", "metric", "precision", "dim", "count", "id_type")
 IMPORTED = "its edges were given"  # as `info()` says of a graph from `from_edges`

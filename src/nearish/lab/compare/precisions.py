@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from nearish.engine.probes import ENOUGH
-from nearish.index import Index, build
+from nearish.index import Index
 from nearish.jobs import Job
 from nearish.lab.stages import staged
+from nearish.making import build
 from nearish.memory import Array
 from nearish.readers import Source
 
