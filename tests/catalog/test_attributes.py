@@ -237,3 +237,18 @@ def test_dicts_come_back_and_have_limits():
     for wrong, cause in (endless, "nested more than"), (dict.fromkeys(map(str, range(300)), 1), "300 keys"):
         with pytest.raises(nearish.InputError, match=cause):
             index.add([1, 2, 3], attributes=[{"e": wrong}])
+
+
+def test_the_limits_on_dicts_are_for_the_whole_column():
+    def stored(values):
+        return nearish.build(np.ones((len(values), 1)), metric="dot", attributes={"d": values}).items()["d"].to_pylist()
+
+    values = [{f"k{row % 16}": [{f"k{row // 16}": row}]} for row in range(16 * 16)]
+    with pytest.raises(nearish.InputError, match="'d'.*272 keys"):
+        stored(values)
+    inner = dict.fromkeys(f"k{number}" for number in range(15))
+    assert stored(values[:240])[35] == inner | {"k15": None, "k3": [inner | {"k2": 35}]}
+    with pytest.raises(nearish.InputError, match="only 250 values"):
+        stored([[dict.fromkeys(map(str, range(250)), 1), *[{}] * 140_000]])
+    with pytest.raises(nearish.InputError, match="1 in row 1 with 'x' in row 3"):
+        stored([None, {"a": {"b": 1}}, {}, {"a": {"b": "x"}}])
