@@ -23,7 +23,7 @@ from nearish.storage.workspace import Workspace
 # Folding rewrites the whole file, so it waits until the log is large, or slow to replay, for a file of that size.
 LOG_BYTES = 4 << 20
 LOG_SHARE = 0.5
-REPLAY_SECONDS = 1.0
+REPLAY_SECONDS = 1.0  # of the thread's own time, so that a busy machine does not make itself busier
 REPLAY_SECONDS_PER_BYTE = 1e-8
 
 
@@ -85,12 +85,12 @@ class Home:
         if end is None or end.identity != seen.identity:  # a log that was folded already
             end, records = seen, []
         self.forget()  # if the replay is interrupted, the engine cannot go on from the old state
-        began = time.perf_counter()
+        began = time.thread_time()
         for done, record in enumerate(records, 1):
             plan = Change.unpack(record).plan(state)
             state = plan.state(*plan.run(Job(job.threads)))
             job.report("Replaying the log", done, len(records))
-        self._replay_seconds = time.perf_counter() - began
+        self._replay_seconds = time.thread_time() - began
         self._position = end
         return state
 
@@ -115,7 +115,7 @@ class Home:
         self._before = self._position
         self._after = log.append(self.path, self._position, *change.pack())
         self.forget()  # until the commit
-        self._began = time.perf_counter()
+        self._began = time.thread_time()
 
     def roll_back(self) -> None:
         if self._before:
@@ -125,7 +125,7 @@ class Home:
     def commit(self) -> None:
         assert self._after
         self._before = None  # from here on the record may count, so it stays
-        self._replay_seconds += time.perf_counter() - self._began
+        self._replay_seconds += time.thread_time() - self._began
         try:
             log.commit(self.path, self._after)
         except FileError as error:

@@ -1,14 +1,17 @@
 """Indexes in files: saving, opening, writing through the log, and following a writer."""
 
+import itertools
 import os
 import shutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import nearish
+from nearish import durable
 
 VECTORS = np.random.default_rng(0).standard_normal((3000, 16), np.float32)
 QUERIES = np.random.default_rng(1).standard_normal((50, 16), np.float32)
@@ -149,6 +152,14 @@ def test_the_log_is_folded_as_it_grows(path):
             index.upsert(batch, range(250))
         assert sum(each.stat().st_size for each in path.parent.iterdir()) < 10 * batch.nbytes
         assert len(nearish.open(path)) == 250
+
+
+def test_a_log_that_would_be_slow_to_replay_is_folded(path, monkeypatch):
+    monkeypatch.setattr(durable, "REPLAY_SECONDS", 2.5)
+    monkeypatch.setattr(durable, "time", SimpleNamespace(thread_time=itertools.count().__next__))  # a second a write
+    with build(path=path) as index:
+        logged = [(index.add(query), "x-wal" in names(path.parent))[1] for query in QUERIES[:6]]
+    assert logged == [True, True, False] * 2
 
 
 def test_a_writer_that_is_dropped_leaves_its_writes_to_the_next(path):
