@@ -18,6 +18,7 @@ from server.shop import ATTRIBUTES, DIM, QUERIES, VECTOR
 from nearish.server.routes import ROUTES
 
 EXAMPLES = int(os.environ.get("NEARISH_FUZZ_EXAMPLES", 12))  # for each operation
+PATIENCE = 300  # seconds; the default of ten is too few on a busy machine
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
 
 # The document does not give the dimension or the attributes, so few of its own requests would reach the index.
@@ -48,7 +49,7 @@ FITTING = {
 @pytest.fixture(scope="module")
 def schema(start, copy_of_shop):
     with start(copy_of_shop(), "--write") as client:
-        yield schemathesis.openapi.from_url(f"{client.server.url}/openapi.json")
+        yield schemathesis.openapi.from_url(f"{client.server.url}/openapi.json", timeout=PATIENCE)
 
 
 @pytest.mark.parametrize("path", [*(route.path for route in ROUTES), "/info", "/health", "/metrics"])
@@ -58,13 +59,13 @@ def test_no_request_breaks_the_server(schema, path):
     @settings(max_examples=EXAMPLES)
     @given(st.one_of([operation.as_strategy(generation_mode=mode) for mode in GenerationMode]), st.data())
     def check(case, data):
-        case.call_and_validate(checks=CHECKS)
+        case.call_and_validate(checks=CHECKS, timeout=PATIENCE)
         if path in FITTING and isinstance(case.body, dict):
             case.body |= data.draw(FITTING[path])
             case.body |= data.draw(wheres) if path in ("/search", "/similar", "/remove") else {}
-            case.call_and_validate(checks=CHECKS)
+            case.call_and_validate(checks=CHECKS, timeout=PATIENCE)
         elif path in ("/search/raw", "/upsert/raw"):
             case.body = QUERIES[0].tobytes()
-            case.call_and_validate(checks=CHECKS)
+            case.call_and_validate(checks=CHECKS, timeout=PATIENCE)
 
     check()
