@@ -21,9 +21,10 @@ from oracle import assert_recall, clustered, distances, gaussian, scan
 
 import nearish
 import nearish.cluster
-from nearish.cluster import building, folder, runtime
+from nearish.cluster import building, fleet, folder, runtime
 from nearish.cluster.cells import Cells
 from nearish.cluster.fleet import Fleet
+from nearish.cluster.worker import Worker
 from nearish.jobs import Job
 
 ray = pytest.importorskip("ray")
@@ -31,6 +32,14 @@ psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.xdist_group("ray")
 
 COUNT, SHARDS = 12_000, 6
+# Or on a busy machine Ray would take a slow process for a dead one, and kill workers for others' use of memory.
+PATIENCE = {
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_health_check_period_ms": "1000",  # a node that is really dead refuses at once, and so is noticed sooner
+    "RAY_health_check_timeout_ms": "300000",
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_worker_register_timeout_seconds": "300",
+}
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +48,8 @@ def nodes():
 
     # A folder of its own, or the cluster would replace the record of a Ray that the developer has running.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_TMPDIR", home)
+        for name, value in {"RAY_TMPDIR": home, **PATIENCE}.items():
+            patch.setenv(name, value)
         patch.delenv("RAY_ADDRESS", raising=False)
         with runtime.private():
             cluster = Cluster(enable_token_auth=False)
@@ -127,6 +137,7 @@ def test_shards_are_balanced_and_spread_over_the_nodes(shop):
     assert [each["count"] for each in info["by_shard"]] == pytest.approx([COUNT / SHARDS] * SHARDS, rel=0.1)
     assert {each["options"]["degree"] for each in info["by_shard"]} == {32}
     assert len({node for _, node in processes(shop.index)}) == 2
+    assert [node for _, node in processes(shop.index)] == sorted(runtime.cores_by_node())  # and not by chance
     assert not list(shop.path.glob("*/staging"))
 
 
@@ -260,7 +271,9 @@ def test_workers_killed_under_load_give_no_wrong_or_partial_answer(shop):
             psutil.Process(pid).kill()
             more(6)
     assert all(np.array_equal(ids, right) for ids in answers)
-    assert not {pid for pid, _ in before} & {pid for pid, _ in processes(shop.index)}
+    after = processes(shop.index)
+    assert not {pid for pid, _ in before} & {pid for pid, _ in after}
+    assert [node for _, node in after] == [node for _, node in before]
 
 
 def test_dot_is_routed_by_the_users_queries(nodes, tmp_path):
@@ -304,7 +317,8 @@ def test_refresh_swaps_builds_under_load_and_old_ones_go(nodes, tmp_path):
     offsets = [np.unique(ids - right[:5]).tolist() for ids in answers]
     assert {tuple(each) for each in offsets} == {(0,), (5000,)}
     assert nearish.cluster.clean(path) == 1
-    assert not psutil.pid_exists(pid) or not psutil.wait_procs([psutil.Process(pid)], 60)[1]
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(pid).wait(300)
 
     hits = index.search(queries[0])
     index.close()
@@ -336,6 +350,29 @@ def test_a_refresh_without_room_gives_up_and_holds_up_nothing(nodes, tmp_path, m
         assert refreshed.result() is False
     assert "closed" in repr(index)
     del refreshing, opening  # held until now, with the fleets in their tracebacks
+
+
+def test_an_open_gives_up_on_a_stuck_worker(shop, monkeypatch):
+    class Stuck(Worker):
+        def load(self, shards, query):
+            threading.Event().wait()
+
+    monkeypatch.setattr(fleet, "Worker", Stuck)
+    with pytest.raises(nearish.cluster.ClusterError, match=r"within 0\.1 seconds.*load_timeout"):
+        nearish.cluster.open(shop.path, workers=1, load_timeout=0.1)
+
+
+@pytest.mark.parametrize("wrong", [{"colour": 1}, {"resources": 5}, {"resources": {"ssd": "one"}}])
+def test_wrong_ray_options_are_named(shop, wrong):
+    with pytest.raises(nearish.InputError, match="ray_options"):
+        nearish.cluster.open(shop.path, ray_options=wrong)
+
+
+def test_actors_are_dealt_by_cores_to_the_nodes_that_suit_them(nodes):
+    assert runtime.cores_by_node({"ssd": 1}) == {nodes.head_node.node_id: 1}
+    small, large = runtime.cores_by_node()
+    dealt = [each["scheduling_strategy"].node_id for each in runtime.placements({small: 2, large: 6}, 12)]
+    assert (dealt[:4].count(small), dealt.count(small)) == (1, 3)
 
 
 def test_a_result_is_let_go_once_it_is_digested(nodes):
@@ -447,8 +484,11 @@ def test_a_private_ray_listens_on_loopback_and_has_no_way_out_for_http(nodes):
 
 def test_the_shards_of_a_lost_node_move_to_the_other(shop, nodes):
     """Last, as it leaves one node."""
-    right = shop.index.search(shop.queries[:40]).ids
-    with load(lambda: shop.index.search(shop.queries[:40]).ids) as (answers, _):
-        nodes.remove_node(*nodes.worker_nodes)  # noticing a node that was killed outright takes Ray much longer
+    right, deadline = shop.index.search(shop.queries[:40]).ids, time.monotonic() + 600
+    with load(lambda: shop.index.search(shop.queries[:40]).ids) as (answers, more):
+        nodes.remove_node(*nodes.worker_nodes, allow_graceful=False)
+        # A worker outlives its node by a moment.
+        while {node for _, node in processes(shop.index)} != {nodes.head_node.node_id}:
+            assert time.monotonic() < deadline
+            more(1)
     assert all(np.array_equal(ids, right) for ids in answers)
-    assert {node for _, node in processes(shop.index)} == {nodes.head_node.node_id}

@@ -2,7 +2,6 @@
 
 import weakref
 from dataclasses import dataclass
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,23 @@ from nearish.cluster.merging import Merged, Part
 from nearish.cluster.request import Request
 from nearish.cluster.routing import Router, reaches
 from nearish.cluster.worker import Worker
+from nearish.errors import InputError
 from nearish.memory import Array
 
-RETRIES = 8  # of one call; without a limit, a query that exhausts a worker's memory would kill it for ever
+ACTOR_OPTIONS = {
+    "num_cpus": 0,  # so that a build, and the next generation's actors, can run beside them
+    "max_restarts": -1,
+    # A call uses one up every few seconds until Ray notices that a node is lost, which can take it a minute. Without a
+    # limit, a query that exhausts a worker's memory would kill it for ever.
+    "max_task_retries": 20,
+    "enable_task_events": False,  # a record of each query for Ray's dashboard would slow it
+}
+# What loading may take by default. It is far more than a sound worker needs, and only ends the wait for a stuck one.
+COMPILE_SECONDS = 600
+SLOWEST_READ = 10e6  # bytes a second, for all the workers together, since they may share one file server
+
+Call = tuple[Any, ...]
+"""A worker's method, then its arguments."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,7 @@ class Serving:
     workers: int | None
     timeout: float | None
     start_timeout: float
+    load_timeout: float | None
     ray_options: dict[str, Any]
 
 
@@ -35,26 +49,25 @@ class Fleet:
         self.router = Router.unpack(held)
         self._ray, self._timeout = runtime.connect(), serving.timeout
         self._shards: list[int] = self.router.cells.shards.tolist()
-        nodes = runtime.cores_by_node()
+        actor = self._ray.remote(Worker)
+        try:
+            actor.options(**serving.ray_options)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"Ray refuses ray_options: {error}") from error
+        nodes = runtime.cores_by_node(serving.ray_options.get("resources"))
         cores = sum(nodes.values()) or 1
         count = min(serving.workers or cores, len(self._shards))
         self.threads = max(1, cores // count)
         # Neighbouring shards share a worker, since a query tends to need them together.
         self._holdings = np.array_split(np.arange(len(self._shards)), count)
-        # Actors reserve no cores, so that a build, and the next generation's actors, can run beside them.
-        options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": RETRIES}
-        options["enable_task_events"] = False  # a record of each query for Ray's dashboard would slow it
-        # Ray's own spreading often puts such actors on one node, so each names a node, in proportion to cores.
-        turns = sorted((core / total, node) for node, total in nodes.items() for core in range(total))
-        places = [{"scheduling_strategy": runtime.preferring(node)} for _, node in turns] or [{}]
-        actor, generation = self._ray.remote(Worker), root / self.manifest["generation"]
+        generation = root / self.manifest["generation"]
         self.workers = [
-            actor.options(**options | place | serving.ray_options).remote(generation)
-            for place in islice(cycle(places), count)
+            actor.options(**ACTOR_OPTIONS | place | serving.ray_options).remote(generation)
+            for place in runtime.placements(nodes, count)
         ]
         try:
             self._await_start(serving)
-            self.on_all("load", np.ones(self.manifest["dim"], np.float32), patient=True)
+            self._load(serving.load_timeout or COMPILE_SECONDS + self.manifest["bytes"] / SLOWEST_READ)
         except BaseException:  # its traceback would keep this fleet, and with it the actors' resources and the files
             for worker in self.workers:
                 self._ray.kill(worker)
@@ -73,20 +86,35 @@ class Fleet:
                 "Add resources (a refresh needs room for two sets of actors), ask for less, or raise start_timeout"
             )
 
-    def _gather(self, calls: list[tuple[Any, ...]], patient: bool = False) -> list[Any]:
-        """The answers to calls, each a worker's method and its arguments: all of them, or an error."""
+    def _load(self, timeout: float) -> None:
+        query = np.ones(self.manifest["dim"], np.float32)
+        loads = [method.remote(*arguments) for method, *arguments in self._to_all("load", query)]
+        with runtime.explained("Loading the shards"):
+            try:
+                self._ray.get(loads, timeout=timeout)
+            except self._ray.exceptions.GetTimeoutError:
+                raise runtime.ClusterError(
+                    f"the actors did not load their shards within {timeout:g} seconds; "
+                    "check that every node can read the index's folder, or raise load_timeout"
+                ) from None
+
+    def _gather(self, calls: list[Call]) -> list[Any]:
+        """The answers to all of the calls, or an error."""
         if not self._ray.is_initialized():  # or Ray would start a new cluster, with its own defaults
             raise runtime.ClusterError("Ray has been shut down, and the index's actors with it; open the index again")
         with runtime.explained("Getting an answer from every shard"):
             started = [method.remote(*arguments) for method, *arguments in calls]
-            return list(self._ray.get(started, timeout=None if patient else self._timeout))
+            return list(self._ray.get(started, timeout=self._timeout))
 
-    def on_all(self, method: str, *arguments: Any, patient: bool = False) -> list[Any]:
-        calls = [
+    def _to_all(self, method: str, *arguments: Any) -> list[Call]:
+        return [
             (getattr(worker, method), [self._shards[place] for place in places], *arguments)
             for worker, places in zip(self.workers, self._holdings, strict=True)
         ]
-        return self._gather(calls, patient)
+
+    def read(self, call: str, ids: Array | None, arguments: dict[str, Any]) -> list[tuple[Array, Any]]:
+        """`Worker.read` in every shard: rows go to shards by their vectors, so any may hold an id."""
+        return [answer for each in self._gather(self._to_all("read", call, ids, arguments)) for answer in each]
 
     def _ask(self, request: Request, visits: Array) -> list[Part]:
         """One call to each worker that has a shard to visit."""

@@ -23,6 +23,7 @@ from nearish.memory import Array
 from nearish.searches import is_one_id
 from nearish.storage import disk
 
+SECONDS = Option(0.001, 10**6, 0)
 NO_QUERIES = (
     "The items differ in length and no sample queries were given, so `search` visits every shard. "
     "Give about a thousand real ones (queries=) to have it routed."
@@ -187,18 +188,21 @@ def open(
     workers: int | None = None,
     timeout: float | None = None,
     start_timeout: float = 120,
+    load_timeout: float | None = None,
     ray_options: dict[str, Any] | None = None,
 ) -> ClusterIndex:
     """Serve the index that `build` left in a folder, on the running Ray cluster or else on a new local one.
 
     `workers` actors share the shards: by default one for each shard, up to one for each core. A call that has waited
     `timeout` seconds for them raises ClusterError, and so does an open or a refresh whose actors Ray has not started
-    after `start_timeout`. `ray_options` are Ray's options for those actors.
+    after `start_timeout`, or have not loaded their shards after a further `load_timeout` (by default ten minutes, and a
+    second for each 10 MB). `ray_options` are Ray's options for those actors.
     """
     workers = None if workers is None else checked_number("workers", workers, Option(1, math.inf))
-    timeout = None if timeout is None else checked_number("timeout", timeout, Option(0.001, 10**6, 0))
-    start_timeout = checked_number("start_timeout", start_timeout, Option(0.001, 10**6, 0))
-    return ClusterIndex(path, Serving(workers, timeout, start_timeout, dict(ray_options or {})))
+    timeout = None if timeout is None else checked_number("timeout", timeout, SECONDS)
+    start_timeout = checked_number("start_timeout", start_timeout, SECONDS)
+    load_timeout = None if load_timeout is None else checked_number("load_timeout", load_timeout, SECONDS)
+    return ClusterIndex(path, Serving(workers, timeout, start_timeout, load_timeout, dict(ray_options or {})))
 
 
 def _request(
@@ -242,8 +246,7 @@ def _search(
 
 
 def _read(fleet: Fleet, call: str, ids: Array | None, **arguments: Any) -> list[tuple[Array, Any]]:
-    """Rows go to shards by their vectors, so every shard is asked for an id."""
-    answers = [answer for each in fleet.on_all("read", call, ids, arguments) for answer in each]
+    answers = fleet.read(call, ids, arguments)
     if ids is not None:
         unknown = np.delete(ids, np.concatenate([held for held, _ in answers]))
         if len(unknown):

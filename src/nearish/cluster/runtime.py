@@ -3,7 +3,8 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from itertools import cycle, islice
 from typing import Any
 from unittest import mock
 
@@ -41,7 +42,7 @@ def private() -> Iterator[None]:
     # Under `uv run`, Ray would also upload the working folder and install it again for each worker.
     patched = mock.patch.multiple(constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False)
     with patched, contextlib.ExitStack() as restore:
-        for name, value in PRIVATE.items():
+        for name, value in PRIVATE.items():  # `mock.patch.dict` would also undo what Ray sets meanwhile
             if name in os.environ:
                 restore.callback(os.environ.__setitem__, name, os.environ[name])
             else:
@@ -67,15 +68,26 @@ def connect() -> Any:
     return ray
 
 
-def cores_by_node() -> dict[str, int]:
-    """The live nodes that have cores for Ray. A head node often has none, to keep work off it."""
-    nodes = [node for node in connect().nodes() if node["Alive"]]
-    return {node["NodeID"]: cores for node in nodes if (cores := int(node["Resources"].get("CPU", 0)))}
+def cores_by_node(needs: Mapping[str, float] | None = None) -> dict[str, int]:
+    """The live nodes that have cores for Ray, and these resources. A head node often has none, to keep work off it."""
+    nodes = {node["NodeID"]: node["Resources"] for node in connect().nodes() if node["Alive"]}
+    return {
+        node: int(has["CPU"])
+        for node, has in nodes.items()
+        if all(has.get(name, 0) >= amount for name, amount in {"CPU": 1, **(needs or {})}.items())
+    }
 
 
-def preferring(node: str) -> Any:
-    """A scheduling strategy: on this node, or on any other if it is gone or unfit."""
-    return ray_module().util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, soft=True)
+def placements(cores: dict[str, int], count: int) -> list[dict[str, Any]]:
+    """Ray's options for each of `count` actors, which deal them to the nodes in proportion to their cores.
+
+    An actor starts again on any other node once its own is gone.
+    """
+    affinity = ray_module().util.scheduling_strategies.NodeAffinitySchedulingStrategy
+    turns = sorted((core / total, node) for node, total in cores.items() for core in range(total))
+    # Ray puts an actor that asks for no resources on a random node, even if it prefers one. So each asks for a byte.
+    places = [{"scheduling_strategy": affinity(node, soft=True), "memory": 1} for _, node in turns]
+    return list(islice(cycle(places or [{}]), count))  # an autoscaler may have no node up yet
 
 
 @contextlib.contextmanager
