@@ -70,7 +70,7 @@ def read_manifest(root: Path) -> Manifest:
         del manifest["checksum"]
         if checksum == _checksum(manifest) and GENERATION.fullmatch(manifest["generation"]):
             return manifest
-    raise DamagedFileError(f"{path} is damaged; restore it or build the index again")
+    raise disk.damaged(path, "it fails its checksum")
 
 
 def hold(root: Path) -> tuple[Manifest, FileIO]:
@@ -90,7 +90,7 @@ def hold(root: Path) -> tuple[Manifest, FileIO]:
                 return manifest, stream
         tried, manifest = manifest, read_manifest(root)
         if tried == manifest:
-            raise DamagedFileError(f"{path} is missing; restore it or build the index again")
+            raise disk.damaged(root, f"{path} is missing")
 
 
 def _sweep(root: Path) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 
 from nearish.cluster.cells import Cells, squared_distances
 from nearish.codecs.space import directions
-from nearish.errors import DamagedFileError
 from nearish.memory import Array
+from nearish.storage import disk
 
 KS = (1, 2, 3, 5, 10, 20, 30, 50, 100, 200)  # a larger k visits every shard
 DEPTH = KS[-1]
@@ -131,4 +131,4 @@ class Router:
                     parts.setdefault(name, {})[field] = array if array.ndim else array.item()
             return cls(Cells(**parts.pop("cells")), {name: Table(**part) for name, part in parts.items()})
         except (zipfile.BadZipFile, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
-            raise DamagedFileError(f"{stream.name} is damaged; restore it or build the index again") from error
+            raise disk.damaged(str(stream.name), "its arrays cannot be read") from error

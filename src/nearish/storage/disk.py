@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from nearish.errors import FileError, InputError, NearishError
+from nearish.errors import DamagedFileError, FileError, InputError, NearishError
 
 PathLike = str | os.PathLike[str]
 
@@ -79,6 +79,10 @@ def explained(action: str, path: Path) -> Iterator[None]:
         error = FileError(f"cannot {action} {path}: {cause.strerror or cause}; {advice}")
         error.errno = cause.errno
         raise error from cause
+
+
+def damaged(path: PathLike, reason: str) -> DamagedFileError:
+    return DamagedFileError(f"{path} is damaged: {reason}; restore it from a copy, or build the index again")
 
 
 def refuse_special(path: Path) -> None:

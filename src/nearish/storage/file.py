@@ -130,7 +130,7 @@ class _Reader:
             raise self.damaged("its header does not fit in it")
 
     def damaged(self, reason: str) -> DamagedFileError:
-        return DamagedFileError(f"{self.path} is damaged: {reason}; restore it from a copy, or build it again")
+        return disk.damaged(self.path, reason)
 
     def header(self) -> tuple[Meta, list[Section], dict[_Chunk, int]]:
         """The settings, the sections and each chunk's checksum, all checked against the file's real size."""
@@ -190,9 +190,8 @@ def read(path: disk.PathLike, mapped: Callable[[Meta], set[str]], job: Job) -> C
         paged = {name for name in offsets if name.endswith(PAGED)} if STAYS_ON_DISK else set()
         on_disk = (mapped(meta) & offsets.keys()) - paged if STAYS_ON_DISK else set()
         raw = {s.name: allocate(s.size, np.uint8) for s in sections if s.name not in on_disk | paged}
-        reader.check(
-            {chunk: sum for chunk, sum in checksums.items() if chunk.section not in paged}, raw, job, "Opening"
-        )
+        unpaged = {chunk: digest for chunk, digest in checksums.items() if chunk.section not in paged}
+        reader.check(unpaged, raw, job, "Opening")
         if on_disk:
             whole = np.frombuffer(FileMap(reader.stream.fileno(), reader.size, access=mmap.ACCESS_READ), np.uint8)
             raw |= {name: whole[offsets[name] :] for name in on_disk}

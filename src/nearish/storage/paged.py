@@ -13,6 +13,7 @@ from nearish.errors import DamagedFileError
 from nearish.kernels.pages import PAGE, Pages, checksum_pages, gather_rows
 from nearish.kernels.scratch import scratch
 from nearish.memory import Array, allocate
+from nearish.storage import disk
 from nearish.storage.sections import BLOCK, Streamed
 
 
@@ -56,10 +57,7 @@ class Paged(Streamed):
 
     def damage(self) -> DamagedFileError:
         at = self.struct.offset + (int(self._fault[0]) - 1) * PAGE
-        return DamagedFileError(
-            f"{self.path} is damaged: bytes {at:,} to {at + PAGE:,} cannot be read or fail their checksum; "
-            "restore it from a copy, or build it again"
-        )
+        return disk.damaged(self.path, f"bytes {at:,} to {at + PAGE:,} cannot be read or fail their checksum")
 
     def read(self, rows: Array, out: Array) -> Array:
         """Fill `out` with the start of each row."""
