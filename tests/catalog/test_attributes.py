@@ -244,7 +244,7 @@ def test_the_limits_on_dicts_are_for_the_whole_column():
         return nearish.build(np.ones((len(values), 1)), metric="dot", attributes={"d": values}).items()["d"].to_pylist()
 
     values = [{f"k{row % 16}": [{f"k{row // 16}": row}]} for row in range(16 * 16)]
-    with pytest.raises(nearish.InputError, match="'d'.*272 keys"):
+    with pytest.raises(nearish.InputError, match=r"'d'.*272 keys"):
         stored(values)
     inner = dict.fromkeys(f"k{number}" for number in range(15))
     assert stored(values[:240])[35] == inner | {"k15": None, "k3": [inner | {"k2": 35}]}
