@@ -162,9 +162,8 @@ class Home:
 
     def rebuild(self, settings: Settings, share: float, make: Callable[[Workspace], State], job: Job) -> State:
         """Make the file hold what `make` builds within a share of the cap, and go on from there."""
-        with Workspace(
-            self.path, share * sizes.budget(settings.memory or sizes.machine_memory())
-        ).opened() as workspace:
+        budget = share * sizes.budget(settings.memory or sizes.machine_memory())
+        with Workspace(self.path, budget).opened() as workspace:
             try:
                 self.store(make(workspace), job)  # and lets go of it, or memory would hold it twice
             except BaseException:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import weakref
 
 import numpy as np
 import oracle
@@ -15,8 +16,9 @@ import pytest
 
 import nearish
 from nearish.codecs import store
-from nearish.engine import bulk
+from nearish.engine import bulk, sizes
 from nearish.kernels.scratch import scratch
+from nearish.readers import records
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows reads the whole file")
 
@@ -276,6 +278,31 @@ def test_an_archive_of_arrays_streams_with_its_attributes(tmp_path):
     np.savez(tmp_path / "a.npz", v=VECTORS[:300], id=np.arange(300) * 2, lot=LOTS[:300], name=LOTS[:300].astype(str))
     with build(tmp_path / "index", "auto", tmp_path / "a.npz", attributes=None) as index:
         assert index.items(406).to_pylist() == [{"id": 406, "lot": 3, "name": "3"}]
+
+
+@pytest.mark.parametrize("cap", ["memory", "container"])
+def test_a_reader_of_unknown_length_is_never_held_whole(cap, tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "BATCH_BYTES", 1)
+    monkeypatch.setattr(sizes, "CONTAINER_LIMITS", [tmp_path / name for name in ("absent", "unlimited", "small")])
+    (tmp_path / "unlimited").write_text("max\n")
+    (tmp_path / "small").write_text("1700000\n")
+    columns = {"id": np.arange(9000) * 2, "v": pa.FixedSizeListArray.from_arrays(VECTORS.ravel(), 32), "lot": LOTS}
+    table, messages, held = pa.table(columns), [], []
+
+    def batches():
+        for batch in table.to_batches(200):
+            message = np.array(batch.serialize())  # as from a socket, all its columns share one buffer
+            messages.append(weakref.ref(message))
+            held.append(sum(each() is not None for each in messages))
+            yield pa.ipc.read_record_batch(pa.py_buffer(message), table.schema)
+
+    source = nearish.read(pa.RecordBatchReader.from_batches(table.schema, batches()))
+    settings = {"memory": "1MB"} if cap == "memory" else {"path": tmp_path / "index"}
+    with nearish.build(source, metric="cosine", **settings) as index:
+        assert (len(index), index.info()["kind"]) == (9000, "ivfpq")
+        assert index.search(VECTORS[8203], 1, where={"lot": 3}).ids.tolist() == [16_406]
+    assert max(held) < len(messages) / 2
+    assert source.count is None  # collecting it would have counted it
 
 
 def test_a_build_is_refused_early_and_leaves_nothing(tmp_path, monkeypatch):

@@ -1,7 +1,9 @@
 """How much memory and disk an index takes, before it is built."""
 
+import contextlib
 import math
 import os
+from pathlib import Path
 
 from nearish.codecs.store import row_bytes
 from nearish.engine.settings import Settings
@@ -15,10 +17,17 @@ CACHE_SHARE = 0.4  # of what a graph on disk leaves of the rest, for its pages
 UNSAVED_SHARE = 0.1  # for added vectors, until they are written to the file
 REBUILD_SHARE = 0.4  # for building the next version while this one serves
 MACHINE_SHARE = 0.6  # of a machine's memory, that a build takes when it is given no cap
+# Where a container sees its own limit, under versions 2 and 1 of Linux's control groups.
+CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
 
 def machine_memory() -> int:
-    return int(MACHINE_SHARE * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    """What a build may take when it is given no cap."""
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+            total = min(total, int(path.read_text()))
+    return int(MACHINE_SHARE * total)
 
 
 def budget(memory: float) -> float:

@@ -79,12 +79,12 @@ class Workspace(Memory):
         with contextlib.suppress(DamagedFileError):
             if path.exists():
                 return self._read(path)
-        file.write(path, *flatten(make()), Job())
+        file.write(path, *flatten(make()), Job(1))
         return self._read(path)
 
     @staticmethod
     def _read(path: Path) -> Nested:
-        meta, arrays, _ = file.read(path, lambda _: set(), Job())
+        meta, arrays, _ = file.read(path, lambda _: set(), Job(1))
         return unflatten(meta, arrays)
 
     def forget(self, pattern: str) -> None:
