@@ -11,6 +11,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -453,6 +454,13 @@ def test_partition_folders_and_columns_of_some_files_are_attributes(nodes, tmp_p
         [item] = index.items(where={"size": {"$gt": 7}, "price": 9.5}).to_pylist()
         np.testing.assert_array_equal(index.get(item.pop("id")), vectors[39])
         assert item == {"size": 7.5, "price": 9.5, "tags": None}
+
+
+def test_the_example_in_the_docs_runs(nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "cluster.md").read_text("utf-8")
+    exec(page.split("```python")[1].split("```")[0], names := {})
+    assert names["hits"].ids[:, 0].tolist() == list(range(100))
 
 
 def test_copies_of_one_row_do_not_unbalance_the_shards():

@@ -1,6 +1,6 @@
 """The shards' answers, and the hits that they merge into."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -52,6 +52,9 @@ class ClusterHits(Hits):
 
     def _table(self) -> pa.Table:
         return self._fetch()
+
+    def items(self, columns: Iterable[str] | None = None, *, max_bytes: int | None = None) -> pa.Table:
+        return Hits(self.ids, self.distances, None, self._table()).items(columns, max_bytes=max_bytes)
 
 
 class Merged:
