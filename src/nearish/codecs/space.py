@@ -28,9 +28,10 @@ def padded(values: Array, *shape: int) -> Array:
 
 
 def panels(matrix: Array) -> Array:
-    """A float matrix as `kernels.space.multiply` takes it."""
+    """A float matrix as `kernels.space.multiply` takes it. Reading it is most of the work, so it is in bfloat16."""
     inputs, outputs = len(matrix), round_up(matrix.shape[1], 64)
-    return aligned(padded(matrix, inputs, outputs).reshape(inputs, -1, 64).transpose(1, 0, 2))
+    halves = (padded(matrix, inputs, outputs).view(np.int32).reshape(inputs, -1, 2, 2, 16) + 0x8000) >> 16
+    return aligned((halves[..., 1, :] << 16 | halves[..., 0, :] & 0xFFFF).transpose(1, 0, 2, 3))
 
 
 def byte_projection(matrix: Array) -> Projection:

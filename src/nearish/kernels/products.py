@@ -74,7 +74,8 @@ def encode_products(
         length = v.sqrt(place_residual(lists, stored, space, s, rows[i], homes[i], slot))
         rescale(s.point, space.width, f32(1) / v.fmax(length, f32(1e-30)))
         project_point(index.rotation, s.point, s, direction)
-        project_point(index.rotation, lists.centroids + homes[i] * space.width, s, centroid)
+        if i == 0 or homes[i] != homes[i - 1]:
+            project_point(index.rotation, lists.centroids + homes[i] * space.width, s, centroid)
         _encode(book, s, direction, picks)
         along = lean = f32(0)
         for j in range(book.subspaces * book.span):

@@ -35,7 +35,7 @@ class Graph(Struct):
     block: int  # bytes in a block
     codes: Codes  # its data is null in a fine graph
     projection: Projection
-    axes: F32  # the projection of a fine graph
+    axes: I32  # the projection of a fine graph
     roots: I32  # where walks start: the targets of edges from the origin
     root_blocks: U8
     root_count: int  # a multiple of 32

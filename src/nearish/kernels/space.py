@@ -20,20 +20,20 @@ class Space(Struct):
     query_mean: F32
     query_scale: float
     gain: float  # from a score by cosine, or else by Euclidean distance, to a squared distance between points
-    item_matrix: F32  # null, or with `query_matrix` a change of basis that keeps inner products
-    query_matrix: F32
+    item_matrix: I32  # null, or with `query_matrix` a change of basis that keeps inner products
+    query_matrix: I32
 
 
 @routine
-def multiply(matrix: F32, x: F32, inputs: int, out: F32, outputs: int) -> None:
-    """out = x @ matrix, for a matrix stored as panels of 64 columns."""
+def multiply(matrix: I32, x: F32, inputs: int, out: F32, outputs: int) -> None:
+    """out = x @ matrix, for a matrix stored as panels of 64 columns, with two bfloat16 in each entry."""
     for column in range(0, outputs, 64):
         a = b = c = d = v.splat(0)
         for i in range(inputs):
-            value = v.splat(x[i])
-            a, b = v.fma(v.load(matrix), value, a), v.fma(v.load(matrix + 16), value, b)
-            c, d = v.fma(v.load(matrix + 32), value, c), v.fma(v.load(matrix + 48), value, d)
-            matrix += 64
+            value, first, second = v.splat(x[i]), v.load_ints(matrix), v.load_ints(matrix + 16)
+            a, b = v.fma(v.low_half(first), value, a), v.fma(v.high_half(first), value, b)
+            c, d = v.fma(v.low_half(second), value, c), v.fma(v.high_half(second), value, d)
+            matrix += 32
         v.store(out + column, a)
         v.store(out + column + 16, b)
         v.store(out + column + 32, c)

@@ -43,6 +43,7 @@ class Shape(NamedTuple):
         def needed(degree: int, bits: int) -> int:
             return round_up(vector, VECTOR) + 4 * bits * fine + degree * (8 + bits // 8)
 
+        degree = degree and round_up(degree, BLOCK)
         least = needed(degree or BLOCK, bits - 64 if bits > 128 else bits)
         size = round_up(least, PAGE) if least > PAGE else 1 << (least - 1).bit_length()
         degree = degree or (2 * BLOCK if needed(2 * BLOCK, bits) <= size else BLOCK)

@@ -43,8 +43,9 @@ class Pass(NamedTuple):
 
 
 REFINING = Pass(0.5, 128, 1)
+COMPLETING = Pass(0.5, 128, 0.5)
 ADDING = Pass(0.5, 96, 0.22)  # each reverse edge costs a prune, and few rows added together share one
-ARRIVING = Pass(0.1, 64, 0)
+ARRIVING = Pass(0.2, 96, 0)  # a walk that meets none of a node's targets in this has lost its way
 
 
 @dataclass(frozen=True)
@@ -63,16 +64,20 @@ class Graph(Structure):
     roots: Array
     root_blocks: Array
 
-    OPTIONS: ClassVar = {"degree": Option(BLOCK, 4 * BLOCK, BLOCK)}
+    OPTIONS: ClassVar = {"degree": Option(1, 4 * BLOCK)}  # rounded up to whole blocks
     GROWS = True
     kernel = search_graph
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
         near = Neighbourhoods(materials, materials.space())
-        graph = cls.blank(materials, near, near.edge_bits()).with_degree(materials.options.get("degree", BLOCK))
+        graph = cls.blank(materials, near, near.edge_bits()).with_degree(cls.degree_of(materials.options))
         graph = graph.linked(materials.store, materials.training, materials.job)
         return replace(graph, twins=TwinTable.among(materials.distinct))
+
+    @staticmethod
+    def degree_of(options: Mapping[str, Any]) -> int:
+        return round_up(options.get("degree", BLOCK), BLOCK)
 
     @classmethod
     def blank(cls, materials: Materials, near: Neighbourhoods, bits: int) -> Self:
@@ -134,7 +139,7 @@ class Graph(Structure):
         for start in range(0, min(len(nodes), 8 * MOST_ROOTS), ROOTS):
             some, trails = nodes[start : start + ROOTS], np.empty((ROOTS, ARRIVING.hops), np.int32)
             graph._explorer(store, ARRIVING.slack, ARRIVING.hops)(linker.scratch(), some, trails)
-            near = np.column_stack([some, self.targets[some, :4]])
+            near = np.column_stack([some, self.targets[some]])
             lost = some[~((trails[: len(some), :, None] == near[:, None]) & (near[:, None] >= 0)).any(axis=(1, 2))]
             if len(lost) <= ROOTS // 128 or len(graph.roots) + len(lost) > MOST_ROOTS:
                 break
@@ -143,8 +148,8 @@ class Graph(Structure):
 
     def completed(self, store: Store, rows: Array, job: Job) -> Self:
         linker = self._linker(store, job, None)
-        for batch in batches(rows, self.count, 0.02):
-            linker.adopt(batch, self._link(store, linker, batch, REFINING, "Linking the last nodes"))
+        for batch in batches(rows, self.count, 0.04):
+            linker.adopt(batch, self._link(store, linker, batch, COMPLETING, "Linking the last nodes"))
         return self
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
@@ -255,12 +260,12 @@ class Graph(Structure):
 
     @classmethod
     def bytes_a_row(cls, dim: int, options: Mapping[str, Any]) -> float:
-        return code_size(dim) + int(options.get("degree", BLOCK)) * (8 + min(round_up(dim, 64), 384) / 8)
+        return code_size(dim) + cls.degree_of(options) * (8 + min(round_up(dim, 64), 384) / 8)
 
     @classmethod
     def building_bytes(cls, dim: int, options: Mapping[str, Any]) -> float:
         """A node's projection, its candidates, the edges that it chose, and those that it is offered."""
-        return 4 * min(round_up(dim, 64), 384) + 40 * int(options.get("degree", BLOCK)) + 64
+        return 4 * min(round_up(dim, 64), 384) + 40 * cls.degree_of(options) + 64
 
     def _model(self) -> State:
         names = ("dim", "degree", "bits", "axes", "typical_cost", "hardness", "roots", "root_blocks")

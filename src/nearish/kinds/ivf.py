@@ -18,14 +18,15 @@ from nearish.kinds.base import Knobs, Materials, Option, State, Structure, requi
 from nearish.kinds.exact import tile_shelves, with_tiles
 from nearish.kinds.lists import Shelves
 from nearish.kinds.partition import Partition
+from nearish.kinds.popularity import favouring_popular
 from nearish.memory import Array, round_up
 from nearish.simd.pointers import Struct
 
 
-def list_count(materials: Materials, per_root: float) -> int:
-    """The `lists` option, or a multiple of the square root of the count that leaves a few blocks in a list."""
-    rows = materials.store.count
-    return int(materials.options.get("lists") or np.clip(per_root * rows**0.5, 1, min(MAX_LISTS, rows // 64 + 1)))
+def list_count(materials: Materials, crowd: int, per_root: float) -> int:
+    """The `lists` option, or a multiple of the root of the rows that searches meet, with a few blocks in a list."""
+    most = min(MAX_LISTS, materials.store.count // 64 + 1)
+    return int(materials.options.get("lists") or np.clip(per_root * crowd**0.5, 1, most))
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,9 @@ class Ivf(Structure):
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
+        materials, crowd = favouring_popular(materials)
         space, store = materials.space(), materials.store
-        partition, farthest = cls._partitioned(materials, space, list_count(materials, 4))
+        partition, farthest = cls._partitioned(materials, space, list_count(materials, crowd, 4))
         return cls(space, partition, tile_shelves(partition.centroids, store.dim), 0, farthest)._filled(materials)
 
     @staticmethod

@@ -26,6 +26,7 @@ from nearish.kernels.scratch import scratch
 from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, sigmas_for_effort, steps
 from nearish.kinds.ivf import Ivf, list_count
 from nearish.kinds.lists import Shelves
+from nearish.kinds.popularity import favouring_popular
 from nearish.memory import Array
 
 BOUND_MISSES = 0.005  # of the 0.05 that recall 0.95 allows; scoring more rows is cheaper than probing more lists
@@ -64,9 +65,9 @@ class IvfPq(Ivf):
             raise InputError(f"a subspace spans at most {WIDEST_SUBSPACE} dimensions; use more subspaces")
 
     @classmethod
-    def _lists(cls, materials: Materials) -> int:
+    def _lists(cls, materials: Materials, crowd: int) -> int:
         """Longer codes repay more lists, whose centroids and padding short codes have no memory for."""
-        return list_count(materials, min(max(materials.store.dim / 64, 2), 4))
+        return list_count(materials, crowd, min(max(materials.store.dim / 64, 2), 4))
 
     @classmethod
     def build(cls, materials: Materials) -> Self:
@@ -75,12 +76,13 @@ class IvfPq(Ivf):
 
     @classmethod
     def _trained(cls, materials: Materials) -> Self:
-        space, store, job = materials.space(), materials.store, materials.job
-        partition, farthest = cls._partitioned(materials, space, cls._lists(materials))
+        materials, crowd = favouring_popular(materials)
+        space, store, job, quiet = materials.space(), materials.store, materials.job, Job(materials.job.threads)
+        partition, farthest = cls._partitioned(materials, space, cls._lists(materials, crowd))
         bits = materials.options.get("bits", 4)
         subspaces = _subspaces(store.dim, materials.options)
         rows = materials.training[: min(TRAINING_VALUES // max(store.dim, 128), len(materials.training) * 3 // 4 + 1)]
-        residuals = place(store, space, rows)[0] - partition.centroids[partition.homes(store, space, rows, Job(1))]
+        residuals = place(store, space, rows)[0] - partition.centroids[partition.homes(store, space, rows, quiet)]
         unit = directions(residuals[:, : store.dim])
         book, rotation, noise = train_products(unit, subspaces, bits, materials.rng(2), job)
         shelves = Shelves.empty(partition.centroids, book.subspaces * bits // 8)
@@ -148,12 +150,12 @@ class IvfPq(Ivf):
 class Pq(IvfPq):
     """Its effort sets how much of the codes' error the bounds allow for."""
 
-    OPTIONS: ClassVar = {name: option for name, option in IvfPq.OPTIONS.items() if name != "lists"}
+    OPTIONS: ClassVar = IvfPq.OPTIONS | {"lists": Option(1, 1)}
     SCANS = True
     room = 4096
 
     @classmethod
-    def _lists(cls, materials: Materials) -> int:
+    def _lists(cls, materials: Materials, crowd: int) -> int:
         return 1
 
     @property
