@@ -13,7 +13,7 @@ from nearish.kernels.records import Graph, block_at, estimate, record_at, target
 from nearish.kernels.scratch import POOL, Scratch
 from nearish.kernels.shortlist import finish
 from nearish.kernels.space import multiply
-from nearish.kernels.stored import DOT, approach, fetch, fetch_row, score
+from nearish.kernels.stored import DOT, fetch, fetch_row, score
 from nearish.simd import portable as v
 from nearish.simd.jit import inline, kernel, routine
 from nearish.simd.pointers import F32, I32, I64, as_f32
@@ -69,7 +69,7 @@ def walk_bound(g: Graph, r: Request, kth: float, hops: int) -> float:
 
 
 @routine
-def _advance(r: Request, s: Scratch, bound: float, picked: int, done: int) -> int:
+def _advance(g: Graph, r: Request, s: Scratch, bound: float, picked: int, done: int) -> int:
     """Move a round of the best candidates to the trail, and return its new length.
 
     The order of expansion matters less the longer a walk has run, so rounds grow, and few passes over the pool do.
@@ -77,12 +77,14 @@ def _advance(r: Request, s: Scratch, bound: float, picked: int, done: int) -> in
     pool, chosen, trail, visited = s.hot, s.chosen, s.trail.rows, s.visited
     least, chosen.size = 1 + done // 4 + pool.size // 256, 0
     split(pool, threshold(pool.values, pool.size, least, 2 * least + 1), bound, chosen, True)
-    nodes = chosen.rows
+    nodes, first = chosen.rows, picked
     for i in range(chosen.size):
         node = trail[picked] = nodes[i]
         if 0 <= node < r.visible:  # a writer may be emptying the slot, and later snapshots add edges to later rows
             picked += 1 - marked(visited, node)
             mark(visited, node)
+    for i in range(first, picked):  # their pages are looked up together, and before the rest is asked for
+        v.prefetch(record_at(g, trail[i]))
     return picked
 
 
@@ -98,7 +100,7 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     while True:
         while size and picked - done < v.imin(IN_FLIGHT, 2 + done // 2):
             s.hot.size = size
-            picked = _advance(r, s, bound, picked, done)
+            picked = _advance(g, r, s, bound, picked, done)
             size = s.hot.size
         if done == picked:
             break
@@ -115,7 +117,6 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
             fetched += 1
             if fetched < ahead or fetched == done + 1:
                 fetch(coming, g.stride)
-        approach(record_at(g, trail[v.imin(picked - 1, fetched + 1)]), g.stride)
         if fine:
             fetch(coming, g.own)
             own = q.gain * score(r.stored, r.stored.metric, q.vector, source)
