@@ -22,6 +22,7 @@ from nearish.tools import KINDS, plan, recall, verify, warmup
 if TYPE_CHECKING:
     from nearish.edge_tables import from_edges
     from nearish.graphs import Graph
+    from nearish.joining import join
     from nearish.lab.compare import Comparison, compare
     from nearish.trace import Trace
 
@@ -34,6 +35,7 @@ _LAZY = {
     "Trace": "trace",
     "compare": "lab.compare",
     "from_edges": "edge_tables",
+    "join": "joining",
 }
 _PACKAGES = ("cluster", "langchain", "sklearn", "sql")
 
@@ -56,6 +58,7 @@ __all__ = [
     "build",
     "compare",
     "from_edges",
+    "join",
     "open",
     "plan",
     "read",

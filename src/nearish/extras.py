@@ -11,7 +11,8 @@ def require(module: str, *, extra: str, purpose: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        package = module.partition(".")[0]
+        top = module.partition(".")[0]
+        package = {"sklearn": "scikit-learn"}.get(top, top)
         raise NearishError(
             f"{purpose} needs {package}: `pip install {package}`, or install nearish with its [{extra}] extra"
         ) from error

@@ -1,6 +1,7 @@
 """The transformer, against scikit-learn's exact one and in front of the estimators that it is for."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -16,7 +17,6 @@ from threadpoolctl import threadpool_limits
 
 import nearish
 from nearish.sklearn import NeighborsTransformer
-from nearish.sklearn.joins import complete
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.EfficiencyWarning")  # rows must come sorted
 
@@ -48,7 +48,8 @@ def test_a_large_graph_keeps_its_recall_and_its_diagonal():
     samples[-40:] = samples[-1]
     transformer = NeighborsTransformer(10)
     graph = transformer.fit_transform(samples)
-    assert transformer.index_.info()["kind"] != "exact"
+    assert "index_" not in vars(transformer)
+    assert pickle.loads(pickle.dumps(transformer)).index_.info()["kind"] != "exact"
     neighbors, apart = graph.indices.reshape(-1, 11), graph.data.reshape(-1, 11)
     assert apart[neighbors == np.arange(len(samples))[:, None]].tolist() == [0] * len(samples)
     assert (np.diff(apart) >= 0).all()
@@ -99,16 +100,3 @@ np.save("out.npy", mapper.fit_transform(given["samples"]))
         [sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, check=True
     )
     assert trustworthiness(samples, np.load(tmp_path / "out.npy")) > 0.85
-
-
-def test_completing_a_join_keeps_the_nearest_of_all_that_is_known():
-    table = distances(SAMPLES, SAMPLES, "euclidean").astype(np.float32)
-    table = np.maximum(table, table.T) * (1 - np.eye(len(table), dtype=np.float32))
-    missed = np.random.default_rng(0).random(table.shape) < 0.4
-    neighbors = np.where(missed, np.inf, table).argsort(axis=1)[:, :8]
-    known = np.eye(len(table), dtype=bool)
-    np.put_along_axis(known, neighbors, True, axis=1)
-    apart = np.take_along_axis(table, neighbors, axis=1)
-    complete(apart, neighbors)
-    np.testing.assert_array_equal(neighbors, np.where(known | known.T, table, np.inf).argsort(axis=1)[:, :8])
-    np.testing.assert_array_equal(apart, np.take_along_axis(table, neighbors, axis=1))

@@ -169,7 +169,7 @@ class Store:
         return None if failures else replace(self, precision=precision, narrow=precision != "float32").over(base)
 
     def narrowed(self, job: Job) -> Self:
-        """In the fewest bytes that lose nothing. Pixels, descriptors and the output of float16 models come as float32."""
+        """In the fewest bytes that lose nothing. Pixels and the output of float16 models often come as float32."""
         if self.precision != "float32":
             return self
         return self._converted("int8", job) or self._converted("float16", job) or self

@@ -204,7 +204,9 @@ class Rows:
             {
                 "settings": asdict(self.settings),
                 "vectors.paged" if paged else "vectors": vectors,
-                "store": {name: getattr(store, name) for name in ("zoom", "squares", "rounding", "precision", "narrow")},
+                "store": {
+                    name: getattr(store, name) for name in ("zoom", "squares", "rounding", "precision", "narrow")
+                },
                 "layout": self.layout and self.layout.state(),
                 **{name: getattr(self, name) for name in ("dead", "queries", "unmeasured")},
             }

@@ -11,6 +11,8 @@ from nearish.simd.jit import Kernel
 # The kernel modules that only some kinds use.
 SPECIAL = {
     "records": {"graph", "diskann"},
+    "leaves": {"graph", "diskann"},
+    "descent": {"graph"},
     "walk": {"graph", "diskann"},
     "disk": {"diskann"},
     "pages": {"diskann", "pq", "ivfpq"},

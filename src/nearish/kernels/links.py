@@ -11,6 +11,7 @@ from nearish.simd.native import dot4
 from nearish.simd.pointers import I32, U8, Struct, as_f32
 from nearish.simd.portable import f32
 
+AHEAD = 4  # codes on their way from memory
 DOUBT = f32(5)  # standard deviations within which bytes do not decide an exact comparison
 
 
@@ -63,13 +64,17 @@ def _anchor(p: Pruner, row: int, at: U8) -> None:
 
 
 @inline
-def _gap(p: Pruner, anchor: U8, row: int, versus: float) -> float:
-    """The gap from an anchor to a row: exact, if need be, when it is close to `versus` or that is negative."""
+def _gap(p: Pruner, anchor: U8, row: int, versus: float, coming: int) -> float:
+    """The gap from an anchor to a row: exact, if need be, when it is close to `versus` or that is negative.
+
+    It prefetches the code of the row `coming`.
+    """
     c, head = p.codes, as_f32(anchor)
     if c.data:
         code = code_at(c, row)
         step, square = footer(c, code)[STEP], footer(c, code)[SQUARE]
-        gap = head[2] + square - f32(2) * head[1] * step * (f32(product(code, anchor + 64, c.size, code)) - head[0])
+        both = f32(product(code, anchor + 64, c.size, code_at(c, coming))) - head[0]
+        gap = head[2] + square - f32(2) * head[1] * step * both
         if not p.exact:
             return v.fmax(gap, f32(1e-12))
         error = f32(2) * DOUBT * ROUNDING * v.sqrt(step * step * head[2] + head[1] * head[1] * square)
@@ -84,31 +89,37 @@ def gap_between(p: Pruner, s: Scratch, source: int, target: int, new_source: boo
     """The gap between two rows. The arena remembers the source from one call to the next."""
     if new_source:
         _anchor(p, source, s.arena)
-    return _gap(p, s.arena, target, -1)
+    return _gap(p, s.arena, target, -1, target)
+
+
+@routine
+def rank_candidates(p: Pruner, s: Scratch, node: int, candidates: Pool) -> int:
+    """Sort the nearest `p.pool` candidates into `s.keys`, and count them. They may repeat, or be negative for none."""
+    rows, keys, visited, size, count = candidates.rows, s.keys, s.visited, 0, 0
+    mark(visited, node)
+    for i in range(candidates.size):
+        row = rows[size] = rows[i] if rows[i] >= 0 else node
+        size += 1 - marked(visited, row)
+        mark(visited, row)
+    visited[node >> 5] = 0
+    for i in range(v.imin(size, AHEAD) if p.codes.data else 0):
+        fetch(code_at(p.codes, rows[i]), p.codes.size)
+    _anchor(p, node, s.arena)
+    for i in range(size):
+        visited[rows[i] >> 5] = 0
+        key = to_key(_gap(p, s.arena, rows[i], -1, rows[v.imin(i + AHEAD, size - 1)]), rows[i])
+        if count < p.pool or key < keys[0]:
+            count = keep_smallest(keys, count, p.pool, key)
+    sort_heap(keys, count)
+    return count
 
 
 @routine
 def prune(p: Pruner, s: Scratch, node: int, candidates: Pool, out: I32, degree: int) -> None:
     """RobustPrune (Subramanya et al., DiskANN): keep the nearest candidate U, and drop each V with
-    alpha · d(U, V) ≤ d(node, V). Candidates may repeat. Each is checked only until one that was kept drops it.
+    alpha · d(U, V) ≤ d(node, V). Each is checked only until one that was kept drops it.
     """
-    rows, keys, size, count = candidates.rows, s.keys, 0, 0
-    mark(s.visited, node)
-    for i in range(candidates.size):
-        row = rows[i]
-        if row >= 0 and not marked(s.visited, row):
-            mark(s.visited, row)
-            rows[size] = row
-            size += 1
-    s.visited[node >> 5] = 0
-    _anchor(p, node, s.arena)
-    for i in range(size):
-        s.visited[rows[i] >> 5] = 0
-        if p.codes.data:
-            fetch(code_at(p.codes, rows[v.imin(i + 6, size - 1)]), p.codes.size)
-        count = keep_smallest(keys, count, p.pool, to_key(_gap(p, s.arena, rows[i], -1), rows[i]))
-    sort_heap(keys, count)
-
+    keys, count = s.keys, rank_candidates(p, s, node, candidates)
     closest, checked, kept_at = s.cold.values, s.cold.rows, s.chosen.rows  # closest: the least gap from a kept one
     for i in range(count):
         closest[i], checked[i] = FAR, 0
@@ -118,7 +129,7 @@ def prune(p: Pruner, s: Scratch, node: int, candidates: Pool, out: I32, degree: 
             row, limit, gap, j = key_row(keys[i]), key_value(keys[i]) / alpha, closest[i], checked[i]
             while gap > limit and j < kept:
                 if kept_at[j] < i:
-                    gap = v.fmin(gap, _gap(p, s.arena + j * p.anchor_bytes, row, limit))
+                    gap = v.fmin(gap, _gap(p, s.arena + j * p.anchor_bytes, row, limit, row))
                 j += 1
             closest[i], checked[i] = gap, j
             if gap > limit:

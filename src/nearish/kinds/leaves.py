@@ -29,7 +29,7 @@ class Carving(NamedTuple):
 
 
 def carving(hardness: float, count: int, degree: int) -> Carving:
-    """The harder the data, the fewer of a point's neighbours share any one leaf with it, so the more leaves it needs."""
+    """The harder the data, the fewer of a point's neighbours share any one leaf with it, and the more it needs."""
     fanouts, nearest = ((5, 2), 16) if hardness < 10 else ((8, 3), 6) if hardness < 20 else ((12, 4), 4)
     leaf = int(np.clip(count**0.5 / 2, 32, 256))
     return Carving(fanouts, leaf, min(32, nearest * degree // 32))
@@ -83,7 +83,7 @@ class _Carver:
 
 
 def candidates(points: Array, nodes: Array, how: Carving, job: Job, stage: str) -> tuple[Array, Array]:
-    """For each node, some that are near it, with repeats and −1 among them; and a number that near nodes tend to share."""
+    """For each node, some that are near it, with repeats and −1 among them; and a number that near ones share."""
     if len(nodes) <= FEW:
         return np.tile(nodes, (len(nodes), 1)), np.zeros(len(nodes), np.int16)
     cloud = Cloud(points=points[0], stride=points.strides[0] // 4, width=points.shape[1])

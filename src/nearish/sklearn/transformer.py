@@ -1,6 +1,6 @@
 """A scikit-learn transformer from samples to the sparse graph of their nearest neighbours."""
 
-from functools import partial
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 import nearish
 from nearish import InputError
+from nearish.kernels.scratch import MAX_K
 from nearish.memory import Array
-from nearish.sklearn.joins import complete, quickest_index
+from nearish.sklearn.indexing import quickest_index
 
 MODES = ("distance", "connectivity")
-MEASURED = 1024  # the greatest `max_k`
 METRICS = ("euclidean", "cosine")  # estimators refuse the negative distances of "dot"
 
 
@@ -25,7 +25,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     As there, a sample is its own nearest neighbour, so in the mode "distance" a row has `n_neighbors + 1` entries.
     `recall` is the mean share of them that are true neighbours. `kind="auto"` picks the index that is quickest to
-    build and then search once for every sample. After `fit`, `index_` is that index.
+    build and then search once for every sample. After `fit`, `index_` is that index. `fit_transform` needs none, and
+    leaves it to be built on first use.
     """
 
     def __init__(
@@ -50,7 +51,14 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the samples."""
         self._fit(X)
+        self.index_  # noqa: B018 (reading it builds it)
         return self
+
+    @cached_property
+    def index_(self) -> nearish.Index:
+        index: nearish.Index = self._build()
+        del self._build
+        return index
 
     def transform(self, X: Any) -> csr_array:
         """A row for each sample of X and a column for each fitted one, with the entries of a row nearest first."""
@@ -58,9 +66,17 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def fit_transform(self, X: Any, y: Any = None) -> csr_array:
         """The graph of the samples among themselves. Its diagonal is always explicit."""
-        distances, neighbors = self._search(self._fit(X), self._row_length())
-        complete(distances, neighbors)
-        return self._graph(distances, neighbors)
+        samples, settings = self._fit(X)
+        others, own = self._row_length() - 1, np.arange(len(samples))[:, None]
+        self._check_room(others + 1)
+        if not others:
+            return self._graph(np.zeros(own.shape, np.float32), own)
+        if self.kind == "auto":
+            self._build = partial(self._build.func, samples.copy(), **self._build.keywords)  # the caller may change X
+            hits = nearish.join(samples, others, **settings)
+        else:
+            hits = self.index_.similar(own[:, 0], others, threads=settings["threads"])
+        return self._graph(np.pad(hits.distances, ((0, 0), (1, 0))), np.hstack([own, hits.ids]))
 
     def kneighbors(self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True) -> Any:
         """The distances and rows of each sample's neighbours. With no X, of the fitted ones, each without itself."""
@@ -73,7 +89,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         samples: Array = validate_data(self, X, reset=reset, dtype=np.float32, order="C")
         return samples
 
-    def _fit(self, X: Any) -> Array:
+    def _fit(self, X: Any) -> tuple[Array, dict[str, Any]]:
+        """Check the samples, and prepare to index them. Returns them with the settings."""
         _check_count(self.n_neighbors)
         for name, value, choices in (("mode", self.mode, MODES), ("metric", self.metric, METRICS)):
             if value not in choices:
@@ -83,25 +100,27 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             raise InputError(f"sample {directed.argmin()} is all zeros, and so has no cosine; drop it")
         build = quickest_index if self.kind == "auto" else partial(nearish.build, kind=self.kind)
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        threads = effective_n_jobs(self.n_jobs)
-        self.index_ = build(
-            samples,
-            metric=self.metric,
-            recall=self.recall,
-            seed=seed,
-            threads=threads,
-            max_k=min(self.n_neighbors + 1, MEASURED),
-        )
+        settings = {
+            "metric": self.metric,
+            "recall": self.recall,
+            "seed": seed,
+            "threads": effective_n_jobs(self.n_jobs),
+        }
+        self._build = partial(build, samples, max_k=min(self.n_neighbors + 1, MAX_K), **settings)
+        vars(self).pop("index_", None)
         self.n_samples_fit_ = self._n_features_out = len(samples)
-        return samples
+        return samples, settings
 
     def _row_length(self) -> int:
         return self.n_neighbors + (self.mode == "distance")
 
-    def _search(self, samples: Array | None, k: int) -> tuple[Array, Array]:
+    def _check_room(self, k: int, spare: int = 0) -> None:
         _check_count(k)
-        if k > self.n_samples_fit_ - (samples is None):
+        if k > self.n_samples_fit_ - spare:
             raise InputError(f"cannot find {k} neighbours with n_samples = {self.n_samples_fit_}; lower n_neighbors")
+
+    def _search(self, samples: Array | None, k: int) -> tuple[Array, Array]:
+        self._check_room(k, spare=samples is None)
         threads = effective_n_jobs(self.n_jobs)
         if samples is None:
             hits = self.index_.similar(np.arange(self.n_samples_fit_), k, threads=threads)
