@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from nearish.codecs.space import padded, random_rotation
+from nearish.codecs.space import byte_projection, padded, random_rotation
 from nearish.jobs import Job
+from nearish.kernels.planes import Projection
 from nearish.kernels.products import Codebook, nearest_words
 from nearish.kernels.scratch import scratch
 from nearish.memory import Array, aligned
@@ -37,26 +38,32 @@ def _improve(words: Array, rotated: Array, job: Job) -> Array:
     return rebuilt.reshape(rotated.shape)
 
 
+def _first_rotation(length: int, rng: np.random.Generator) -> Array:
+    if length <= ROTATED_DIMS:
+        return random_rotation(length, rng).astype(np.float32)
+    rotation, order = np.zeros((length, length), np.float32), rng.permutation(length)
+    for first in range(0, length, 256):  # a rotation within each run of dimensions, after a shuffle
+        run = order[first : first + 256]
+        rotation[run, first : first + 256] = random_rotation(len(run), rng)
+    return rotation
+
+
 def train_products(
-    directions: Array, subspaces: int, bits: int, rng: np.random.Generator, job: Job
-) -> tuple[Codebook, Array, float]:
-    """A codebook for unit vectors, the rotation before it, and the deviation of a product with a codeword."""
+    directions: Array, subspaces: int, bits: int, mixed: bool, rng: np.random.Generator, job: Job
+) -> tuple[Codebook, Projection, float]:
+    """A codebook for unit vectors, the rotation before it, and the deviation of a product with a codeword.
+
+    Vectors that are `mixed` have been whitened and rotated already, and another rotation would only slow queries.
+    """
     (count, dim), entries = directions.shape, 1 << bits
     span = -(-dim // subspaces)
     length = subspaces * span
-    directions = padded(directions, count, length)
-    if length <= ROTATED_DIMS:
-        rotation = random_rotation(length, rng).astype(np.float32)
-    else:  # a rotation within each run of dimensions, after a shuffle
-        rotation, order = np.zeros((length, length), np.float32), rng.permutation(length)
-        for first in range(0, length, 256):
-            run = order[first : first + 256]
-            rotation[run, first : first + 256] = random_rotation(len(run), rng)
-    rotated = directions @ rotation
+    directions, rotation = padded(directions, count, length), None if mixed else _first_rotation(length, rng)
+    rotated = directions if rotation is None else directions @ rotation
     words = rotated[rng.integers(count, size=entries)].reshape(entries, subspaces, span).transpose(1, 0, 2).copy()
     for done in range(ROUNDS):
         rebuilt = _improve(words, rotated, Job(job.threads))
-        if length <= ROTATED_DIMS and done % 2 and done < ROUNDS - 2:
+        if not mixed and length <= ROTATED_DIMS and done % 2 and done < ROUNDS - 2:
             left, _, right = np.linalg.svd((directions.T @ rebuilt).astype(np.float64))
             rotation = (left @ right).astype(np.float32)
             rotated = directions @ rotation
@@ -65,4 +72,7 @@ def train_products(
     floor = 0.01 if count > 8 * entries else 0.1  # codewords fit few rows better than they will fit new ones
     noise = float(np.sqrt(max(across.mean(), floor**2) / dim))
     unused = np.zeros((-subspaces % 8 if bits == 4 else 0, entries, span), np.float32)  # codes fill whole words
-    return _codebook(np.concatenate([words, unused])), padded(rotation[:dim], dim, length + len(unused) * span), noise
+    book = _codebook(np.concatenate([words, unused]))
+    if rotation is None:
+        return book, Projection(), noise
+    return book, byte_projection(padded(rotation[:dim], dim, book.subspaces * span)), noise

@@ -83,15 +83,16 @@ def _code(c: Cloud, s: Scratch, place: int) -> U8:
 def _store_costs(c: Cloud, steps: F32, code: U8, sums: Ints, out: F32) -> None:
     ending = as_f32(code + c.width)
     products = v.to_floats(short_totals(sums, int(ending[OFFSET])))
-    v.store(out, v.fma(products * v.load(steps), v.splat(f32(-2) * ending[STEP]), v.load(steps + MOST)))
+    squares = v.load(steps + MOST) + ending[SQUARE]
+    v.store(out, v.fma(products * v.load(steps), v.splat(f32(-2) * ending[STEP]), squares))
 
 
 @routine
-def _costs_of_four(c: Cloud, s: Scratch, codes: U8, count: int) -> None:
-    """Write in `s.floats`, `MOST` apart, the squared distances of four rounded points, each less its own square."""
-    size, at, steps, out = c.width + ENDING, s.arena, as_f32(s.arena + MOST * c.width), s.floats
+def _costs_of_four(c: Cloud, s: Scratch, codes: U8, start: int, count: int) -> None:
+    """Write in `s.floats`, `MOST` apart, the squared distances from four rounded points to those from `start` on."""
+    size, at, steps, out = c.width + ENDING, s.arena + start * c.width, as_f32(s.arena + MOST * c.width), s.floats
     wa, wb, wc, wd = as_i32(codes), as_i32(codes + size), as_i32(codes + 2 * size), as_i32(codes + 3 * size)
-    for i in range(0, count, 16):
+    for i in range(start, count, 16):
         a = b = d = e = v.splat_int(0)
         for j in range(c.width >> 2):
             x = v.load_ints(at)
@@ -104,12 +105,15 @@ def _costs_of_four(c: Cloud, s: Scratch, codes: U8, count: int) -> None:
         _store_costs(c, steps + i, codes + 3 * size, e, out + (3 * MOST + i))
 
 
-@routine
-def _least(costs: F32, count: int, wanted: int, names: I32, out: I32) -> None:
-    """The names of about the `wanted` least costs, or −1. Only the two least of each lane are in the running."""
-    first = second = v.splat(FAR)
-    for i in range(0, count, 16):
-        keys = v.tagged(v.load(costs + i), MOST - 1, i)
+@inline
+def _least(costs: F32, start: int, count: int, known: F32, wanted: int, names: I32, out: I32) -> None:
+    """The names of about the `wanted` least of the costs and of 32 `known` keys, with −1 for none.
+
+    Only the two least of each lane are in the running.
+    """
+    first, second = v.minimum(v.load(known), v.load(known + 16)), v.maximum(v.load(known), v.load(known + 16))
+    for i in range(start, count, 16):
+        keys = v.tagged(v.load(costs + i), MOST - 1, v.lanes() + i)
         first, second = v.minimum(first, keys), v.minimum(second, v.maximum(first, keys))
     for i in range(wanted):
         key = v.least(first)
@@ -118,32 +122,49 @@ def _least(costs: F32, count: int, wanted: int, names: I32, out: I32) -> None:
         out[i] = (names[place] if names else place) if key < f32(1e38) else -1
 
 
+@inline
+def _fill_far(keys: F32, count: int) -> None:
+    for i in range(0, count, 16):
+        v.store(keys + i, v.splat(FAR))
+
+
 @kernel
 def nearest_leaders(
     c: Cloud, s: Scratch, leaders: I32, size: int, rows: I32, count: int, wanted: int, out: I32
 ) -> None:
     """For each row, the places among the leaders of its `wanted` nearest."""
     _lay_out(c, s, leaders, size)
+    _fill_far(s.top, 32)
     for first in range(0, count, 4):
         for i in range(first, v.imin(first + 4, count)):
             _round(c, s, rows[i], rows[v.imin(i + 4, count - 1)], _code(c, s, i - first))
-        _costs_of_four(c, s, _code(c, s, 0), size)
+        _costs_of_four(c, s, _code(c, s, 0), 0, size)
         for i in range(first, v.imin(first + 4, count)):
-            _least(s.floats + (i - first) * MOST, size, wanted, as_i32(v.null()), out + i * wanted)
+            _least(s.floats + (i - first) * MOST, 0, size, s.top, wanted, as_i32(v.null()), out + i * wanted)
 
 
 @kernel
 def join_leaves(c: Cloud, s: Scratch, rows: I32, slots: I64, ends: I64, leaves: int, wanted: int, out: I32) -> None:
-    """For each row of each leaf, write the `wanted` nearest others of that leaf in the row's slot of `out`."""
+    """For each row of each leaf, write the `wanted` nearest others of that leaf in the row's slot of `out`.
+
+    A pair is measured once, by the earlier of the two. It leaves its key for the later in one of 32 rows of `mirror`.
+    """
+    mirror = s.floats + 4 * MOST
     for leaf in range(leaves):
         start = ends[leaf - 1] if leaf else 0
         count = ends[leaf] - start
+        stride = (count + 15) & ~15 | 16
         _lay_out(c, s, rows + start, count)
-        for first in range(0, count, 4):
-            for i in range(first, v.imin(first + 4, count)):
-                fetch(as_u8(out + slots[start + i] * wanted), 4 * wanted)
-            _costs_of_four(c, s, _code(c, s, first), count)
-            for i in range(first, v.imin(first + 4, count)):
-                costs = s.floats + (i - first) * MOST
-                costs[i] = FAR
-                _least(costs, count, wanted, rows + start, out + slots[start + i] * wanted)
+        _fill_far(mirror, 32 * stride)
+        for i in range(count):
+            costs, tile, keys = s.floats + (i & 3) * MOST, i & ~15, mirror + (i & 31) * stride
+            fetch(as_u8(out + slots[start + v.imin(i + 4, count - 1)] * wanted), 4 * wanted)
+            if i & 3 == 0:
+                _costs_of_four(c, s, _code(c, s, i), tile, count)
+                for ahead in range(4):
+                    for j in range(32):
+                        s.top[32 * ahead + j] = mirror[j * stride + i + ahead]
+            for j in range(tile + 16, count, 16):
+                v.store(keys + j, v.minimum(v.load(keys + j), v.tagged(v.load(costs + j), MOST - 1, v.splat_int(i))))
+            costs[i] = FAR
+            _least(costs, tile, count, s.top + 32 * (i & 3), wanted, rows + start, out + slots[start + i] * wanted)

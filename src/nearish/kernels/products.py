@@ -36,7 +36,7 @@ class Codebook(Struct):
 class Products(Struct):
     inverted: Inverted
     book: Codebook
-    rotation: Projection
+    rotation: Projection  # its matrix is null where the space is mixed well enough
     noise: float  # the deviation of a sum over a code, for a query at distance 1 from the centroid
 
 
@@ -47,6 +47,15 @@ def _products(book: Codebook, x: F32, subspace: int, entry: int) -> Floats:
     for i in range(first, first + book.span):
         sums = v.fma(v.load(book.words + i * book.entries + entry), v.splat(x[i]), sums)
     return sums
+
+
+@routine
+def _rotate(index: Products, point: F32, width: int, s: Scratch, out: F32) -> None:
+    if index.rotation.matrix:
+        project_point(index.rotation, point, s, out)
+    else:
+        for i in range(0, index.book.subspaces * index.book.span, 16):
+            v.store(out + i, v.load(point + i) if i < width else v.splat(0))
 
 
 @routine
@@ -73,9 +82,9 @@ def encode_products(
         slot = slots[i]
         length = v.sqrt(place_residual(lists, stored, space, s, rows[i], homes[i], slot))
         rescale(s.point, space.width, f32(1) / v.fmax(length, f32(1e-30)))
-        project_point(index.rotation, s.point, s, direction)
+        _rotate(index, s.point, space.width, s, direction)
         if i == 0 or homes[i] != homes[i - 1]:
-            project_point(index.rotation, lists.centroids + homes[i] * space.width, s, centroid)
+            _rotate(index, lists.centroids + homes[i] * space.width, space.width, s, centroid)
         _encode(book, s, direction, picks)
         along = lean = f32(0)
         for j in range(book.subspaces * book.span):
@@ -91,9 +100,9 @@ def encode_products(
 
 
 @routine
-def _fill_tables(index: Products, q: Query, s: Scratch) -> None:
+def _fill_tables(index: Products, q: Query, s: Scratch, width: int) -> None:
     book = index.book
-    project_point(index.rotation, q.point, s, s.point)
+    _rotate(index, q.point, width, s, s.point)
     exact, peaks = s.floats if book.entries == 16 else as_f32(q.codes), v.splat(1e-30)
     for subspace in range(book.subspaces):
         for entry in range(0, book.entries, 16):
@@ -173,7 +182,7 @@ def search_products(
         return UNUSABLE
     lists, visits = index.inverted.lists, plan_visits(index.inverted, r, s, count)
     for i in range(count):
-        _fill_tables(index, as_query(s.arena + i * r.stride), s)
+        _fill_tables(index, as_query(s.arena + i * r.stride), s, r.space.width)
     following = next_turn(visits, 0)
     while following < visits.turns:
         turn, following = following, next_turn(visits, following + 1)

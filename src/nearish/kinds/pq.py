@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nearish.codecs.products import train_products
-from nearish.codecs.space import byte_projection, directions, place
+from nearish.codecs.space import directions, place
 from nearish.codecs.store import Store
 from nearish.errors import InputError
 from nearish.jobs import Job
@@ -83,10 +83,10 @@ class IvfPq(Ivf):
         subspaces = _subspaces(store.dim, materials.options)
         rows = materials.training[: min(TRAINING_VALUES // max(store.dim, 128), len(materials.training) * 3 // 4 + 1)]
         residuals = place(store, space, rows)[0] - partition.centroids[partition.homes(store, space, rows, quiet)]
-        unit = directions(residuals[:, : store.dim])
-        book, rotation, noise = train_products(unit, subspaces, bits, materials.rng(2), job)
+        unit, mixed = directions(residuals[:, : store.dim]), space.item_matrix is not None
+        book, rotation, noise = train_products(unit, subspaces, bits, mixed, materials.rng(2), job)
         shelves = Shelves.empty(partition.centroids, book.subspaces * bits // 8)
-        return cls(space, partition, shelves, 0, farthest, book, byte_projection(rotation), noise, subspaces)
+        return cls(space, partition, shelves, 0, farthest, book, rotation, noise, subspaces)
 
     def adjusted(self, search: Callable[[Structure, Knobs], Array]) -> Self:
         """Scale the noise, which was estimated for queries in any direction, to what real ones meet."""

@@ -86,8 +86,7 @@ def _mixed(b: Builder, x: Value) -> Value:
     return b.xor(x, b.lshr(x, spread(b, i32(15))))
 
 
-def _tagged(b: Builder, x: Value, mask: Value, first: Value) -> Value:
-    tags = b.add(spread(b, b.trunc(first, i32)), ir.Constant(INTS, list(range(LANES))))
+def _tagged(b: Builder, x: Value, mask: Value, tags: Value) -> Value:
     return b.bitcast(b.or_(b.and_(b.bitcast(x, INTS), spread(b, b.trunc(b.not_(mask), i32))), tags), FLOATS)
 
 
@@ -136,8 +135,9 @@ magnitude: Callable[[Floats], Floats] = op(Floats, Floats)(lambda b, x: call(b, 
 minimum: Callable[[Floats, Floats], Floats] = op(Floats, Floats, Floats)(_smaller)
 maximum: Callable[[Floats, Floats], Floats] = op(Floats, Floats, Floats)(_larger)
 hadamard: Callable[[Floats], Floats] = op(Floats, Floats)(_hadamard)  # not normalised
-# tagged(x, mask, first): x with the bits of the mask replaced by first, first + 1, and so on.
-tagged: Callable[[Floats, int, int], Floats] = op(Floats, Floats, int, int)(_tagged)
+lanes: Callable[[], Ints] = op(Ints)(lambda b: ir.Constant(INTS, list(range(LANES))))  # 0, 1, ..., 15
+# tagged(x, mask, tags): x with the bits of the mask replaced by the tags.
+tagged: Callable[[Floats, int, Ints], Floats] = op(Floats, Floats, int, Ints)(_tagged)
 # The last lane of the first vector, then all but the last of the second.
 shifted: Callable[[Floats, Floats], Floats] = op(Floats, Floats, Floats)(lambda b, x, y: pick(b, range(15, 31), x, y))
 equal: Callable[[Ints, Ints], int] = op(int, Ints, Ints)(lambda b, x, y: to_mask(b, b.icmp_signed("==", x, y)))
