@@ -72,10 +72,10 @@ def walk_bound(g: Graph, r: Request, kth: float, hops: int) -> float:
 def _advance(g: Graph, r: Request, s: Scratch, bound: float, picked: int, done: int) -> int:
     """Move a round of the best candidates to the trail, and return its new length.
 
-    The order of expansion matters less the longer a walk has run, so rounds grow, and few passes over the pool do.
+    The order of expansion matters less the longer a walk is. So rounds grow, and the pool is read only a few times.
     """
     pool, chosen, trail, visited = s.hot, s.chosen, s.trail.rows, s.visited
-    least, chosen.size = 1 + done // 4 + pool.size // 256, 0
+    least, chosen.size = 1 + done // 4 + pool.size // 256 + v.imin(done, r.k // 16 * 8), 0
     split(pool, threshold(pool.values, pool.size, least, 2 * least + 1), bound, chosen, True)
     nodes, first = chosen.rows, picked
     for i in range(chosen.size):
