@@ -1,7 +1,7 @@
 """Makes the benchmark sets from packaged public data: `python -m benchmarks.makers NAME`.
 
 Each is an ann-benchmarks HDF5 file: `train`, `test`, `neighbors` (the exact top 100) and the attribute `distance`.
-vocab-768 also holds `learn`, sample queries disjoint from `test`. The raw data comes through `apt-get download`,
+The two-tower sets also hold `learn`, sample queries disjoint from `test`. The raw data comes through `apt-get download`,
 conda-forge and Hugging Face.
 """
 
@@ -92,15 +92,18 @@ def words() -> Split:
     return hold_out(vectors[vectors.any(axis=1)], "angular")
 
 
+def photographs() -> list[Path]:
+    share = debian("mate-backgrounds", "ukui-wallpapers", "plasma-workspace-wallpapers")
+    return sorted(p for p in share.rglob("*.jpg") if not p.is_symlink() and "screenshot" not in p.name)
+
+
 def sift() -> Split:
     """686k SIFT descriptors of photographs."""
     import cv2
 
-    share = debian("mate-backgrounds", "ukui-wallpapers", "plasma-workspace-wallpapers")
-    pictures = sorted(p for p in share.rglob("*.jpg") if not p.is_symlink() and "screenshot" not in p.name)
     detector = cv2.SIFT_create(nfeatures=60_000, contrastThreshold=0.008)
     found = []
-    for picture in pictures:
+    for picture in photographs():
         gray = cv2.imread(str(picture), cv2.IMREAD_GRAYSCALE)
         descriptors = detector.detectAndCompute(gray[:2160, :3840], None)[1]
         if descriptors is not None:
@@ -158,6 +161,42 @@ def vocab() -> Split:
     return head.decoder.weight.detach().numpy(), rng.permutation(np.concatenate(queries)), "ip"
 
 
+def tokens() -> Split:
+    """The 118k input embeddings of multilingual BERT."""
+    from transformers import AutoModel
+
+    encoder = AutoModel.from_pretrained("google-bert/bert-base-multilingual-cased")
+    return hold_out(encoder.get_input_embeddings().weight.detach().numpy(), "angular")
+
+
+def patches() -> Split:
+    """What ResNet-50's second stage sees at each place of some photographs. Many are nearly the same."""
+    import cv2
+    import torch
+    from transformers import AutoModel
+
+    net, found = AutoModel.from_pretrained("microsoft/resnet-50"), []
+    with torch.inference_mode():
+        for picture in photographs():
+            pixels = cv2.resize(cv2.imread(str(picture)), (512, 384), interpolation=cv2.INTER_AREA)[:, :, ::-1]
+            image = torch.from_numpy((pixels.astype(np.float32) - 115) / 58).permute(2, 0, 1)[None]
+            found.append(net.encoder.stages[1](net.encoder.stages[0](net.embedder(image)))[0].flatten(1).T.numpy())
+    return hold_out(np.concatenate(found), "euclidean")
+
+
+def following() -> Split:
+    """DistilGPT2's 50k output embeddings, queried by its hidden states for the word that follows."""
+    import torch
+    from transformers import AutoModel
+
+    model = "distilbert/distilgpt2"
+    net = AutoModel.from_pretrained(model)
+    with torch.inference_mode():
+        batches = token_batches(model, dictionary_sentences(3 * QUERIES))
+        queries = np.concatenate([net(torch.from_numpy(ids[:, :-1]))[0][:, -1].numpy() for ids in batches])
+    return net.wte.weight.detach().numpy(), np.random.default_rng(0).permutation(queries), "ip"
+
+
 # Each set's maker, and the packages that only it needs.
 MAKERS: dict[str, tuple[Callable[[], Split], list[str]]] = {
     "fashion-784": (fashion, []),
@@ -166,7 +205,11 @@ MAKERS: dict[str, tuple[Callable[[], Split], list[str]]] = {
     "sift-128": (sift, ["opencv-python-headless"]),
     "words-300": (words, []),
     "vocab-768": (vocab, ["torch", "transformers"]),
+    "tokens-768": (tokens, ["torch", "transformers"]),
+    "patches-512": (patches, ["opencv-python-headless", "torch", "transformers"]),
+    "following-768": (following, ["torch", "transformers"]),
 }
+TUNED = tuple(MAKERS)[:6]  # nothing was tuned on the others, and they run only when named
 
 
 def write(name: str, train: np.ndarray, test: np.ndarray, distance: str) -> None:

@@ -2,13 +2,13 @@
 
 import nearish
 from benchmarks.arena import Arena
-from benchmarks.makers import MAKERS
+from benchmarks.makers import TUNED
 from benchmarks.race import race
 from benchmarks.report import Report
 from benchmarks.sets import K
 from nearish.lab.timing import MODES, by_either
 
-SETS = tuple(MAKERS)
+SETS = TUNED
 
 
 def run(arena: Arena, report: Report) -> None:

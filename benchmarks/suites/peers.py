@@ -6,13 +6,13 @@ from timeit import repeat
 import numpy as np
 
 from benchmarks.arena import Arena, build
-from benchmarks.makers import MAKERS
+from benchmarks.makers import TUNED
 from benchmarks.race import race
 from benchmarks.report import Report
 from benchmarks.sets import K
 from nearish.lab.timing import MODES, by_either, by_recall
 
-SETS = tuple(MAKERS)
+SETS = TUNED
 # LoRANN takes minutes to compile, so it runs only when it is named and installed (`uv run --with lorann`).
 USUAL = (
     *("symqg-32", "symqg-64", "symqg-32-int8", "symqg-64-int8", "rabitq-ivf"),

@@ -3,13 +3,13 @@
 from itertools import product
 
 from benchmarks.arena import Arena
-from benchmarks.makers import MAKERS
+from benchmarks.makers import TUNED
 from benchmarks.race import race
 from benchmarks.report import Report
 from benchmarks.sets import K
 from nearish.lab.timing import MODES, by_effort, by_recall
 
-SETS = tuple(MAKERS)
+SETS = TUNED
 ASKED = (0.90, 0.95, 0.99)
 
 
