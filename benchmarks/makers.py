@@ -1,8 +1,8 @@
 """Makes the benchmark sets from packaged public data: `python -m benchmarks.makers NAME`.
 
 Each is an ann-benchmarks HDF5 file: `train`, `test`, `neighbors` (the exact top 100) and the attribute `distance`.
-The two-tower sets also hold `learn`, sample queries disjoint from `test`. The raw data comes through `apt-get download`,
-conda-forge and Hugging Face.
+The two-tower sets also hold `learn`, sample queries disjoint from `test`. The raw data comes through
+`apt-get download`, conda-forge and Hugging Face.
 """
 
 import gzip
