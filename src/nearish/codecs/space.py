@@ -54,6 +54,10 @@ def random_rotation(size: int, rng: np.random.Generator) -> Array:
 
 def principal_axes(points: Array, count: int, rng: np.random.Generator) -> Array:
     """The `count` leading axes of points about the origin, as columns, by subspace iteration."""
+    if 4 * len(points) <= points.shape[1] and 2 * count < points.shape[1]:  # they span far less than the space
+        spare = rng.standard_normal((points.shape[1], max(0, count - len(points))))
+        span: Array = np.linalg.qr(np.hstack([points.T, spare]))[0]
+        return span @ principal_axes(points @ span, count, rng)
     moments = np.zeros((points.shape[1],) * 2)
     for start in range(0, len(points), 2048):  # in steps that Ctrl-C can come between
         moments += points[start : start + 2048].T @ points[start : start + 2048]

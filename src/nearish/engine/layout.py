@@ -52,9 +52,9 @@ def _measurable(store: Store, probes: Probes) -> bool:
 class _Survey(NamedTuple):
     """What is known of the rows before a structure is built."""
 
-    choice: Choice
     materials: Materials
     probes: Probes
+    unequal: bool  # whether their lengths matter
     held: Array  # distinct rows that are kept out of the structure until it has been measured
     allowed: Array | None  # a bit for each of the others
 
@@ -64,9 +64,10 @@ def _survey(settings: Settings, store: Store, queries: Array | None, job: Job, w
     training, measuring = split_queries(queries, store.metric)
     once = on_disk(settings, store.count) or not KINDS[expected_kind(settings, store.count)].HOLDS_OUT
     present, held = census.divided(holding := 0 if once else rows_to_hold_out(census, measuring))
-    draw = partial(Probes.draw, settings, store, present, held if holding else None, measuring, _most(store), job)
+    unequal, apart = unequal_lengths(store, census), held if holding else None
+    draw = partial(Probes.draw, settings, store, present, apart, measuring, _most(store), unequal, job)
     probes = Probes.restore(workspace.remembered("probes", lambda: draw().state()))
-    hardness, unequal = probes.hardness(store.metric), unequal_lengths(store, census)
+    hardness = probes.hardness(store.metric)
     typical = queries if training is None else training
     if typical is None and store.metric == "dot":
         typical = store.vectors(census.distinct()[: SAMPLE // 4 if store.paged else SAMPLE])
@@ -83,9 +84,8 @@ def _survey(settings: Settings, store: Store, queries: Array | None, job: Job, w
         hardness=hardness,
         workspace=workspace,
     )
-    choice = evident(settings, store.count) or measured(settings, store.count, hardness, unequal)
     allowed = Selection(np.sort(present.rows), store.count).allowed if holding else None
-    return _Survey(choice, materials, probes, held.distinct(), allowed)
+    return _Survey(materials, probes, unequal, held.distinct(), allowed)
 
 
 def _most(store: Store) -> int:
@@ -111,7 +111,8 @@ class Layout:
         """The layout, and the store to search it with."""
         if (choice := evident(settings, store.count)) and choice.kind == "exact":
             return cls(choice, Exact.of(store, np.arange(store.count), job), None, None, store.count), store
-        choice, materials, probes, held, allowed = _survey(settings, store, queries, job, workspace)
+        materials, probes, unequal, held, allowed = _survey(settings, store, queries, job, workspace)
+        choice = choice or measured(settings, store.count, materials.hardness, unequal)
         structure = KINDS[choice.kind].build(materials)
         serves = isinstance(structure, SignatureScan) and structure.planes.bits >= max(store.dim, 64)
         sketch, store = None if serves else SignatureScan.build(materials), structure.housed(store)
@@ -148,7 +149,8 @@ class Layout:
         if not len(rows):
             return replace(self, calibration=None)
         census = Census.take(store, rows, settings.seed, job)
-        probes = Probes.draw(settings, store, census, None, queries, min(most, _most(store)), job)
+        most, unequal = min(most, _most(store)), unequal_lengths(store, census)
+        probes = Probes.draw(settings, store, census, None, queries, most, unequal, job)
         return self._with(settings, store, probes, live.allowed, job)
 
     def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:

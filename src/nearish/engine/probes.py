@@ -83,6 +83,7 @@ class Probes:
         held: Census | None,
         given: Array | None,
         most: int,
+        unequal: bool,
         job: Job,
     ) -> Self:
         """Queries for the rows of `census`: the given ones if they are enough, then the `held` rows, or its own."""
@@ -93,7 +94,7 @@ class Probes:
             rows, offsets = held.distinct(), np.zeros(len(held.firsts), np.int64)
         stored = store.vectors(rows)
         # Items of unequal length under dot usually come from one tower, and the queries from another, unknown one.
-        strays = rng.standard_normal((len(rows) // 4 if unequal_lengths(store, census) else 0, store.dim), np.float32)
+        strays = rng.standard_normal((len(rows) // 4 if unequal else 0, store.dim), np.float32)
         origins = np.concatenate([rows, np.full(len(given), GIVEN), np.full(len(strays), STRAY)])
         offsets = np.pad(offsets, (0, len(given) + len(strays)), "edge")
         order = rng.permutation(len(origins))

@@ -75,7 +75,7 @@ def _advance(g: Graph, r: Request, s: Scratch, bound: float, picked: int, done: 
     The order of expansion matters less the longer a walk is. So rounds grow, and the pool is read only a few times.
     """
     pool, chosen, trail, visited = s.hot, s.chosen, s.trail.rows, s.visited
-    least, chosen.size = 1 + done // 4 + pool.size // 256 + v.imin(done, r.k // 16 * 8), 0
+    least, chosen.size = 1 + done // 3 + pool.size // 256 + v.imin(done, r.k // 16 * 8), 0
     split(pool, threshold(pool.values, pool.size, least, 2 * least + 1), bound, chosen, True)
     nodes, first = chosen.rows, picked
     for i in range(chosen.size):
@@ -98,7 +98,7 @@ def walk(g: Graph, r: Request, q: Query, s: Scratch) -> float:
     kth, bound, error = UNBOUNDED, UNBOUNDED, f32(0)
     picked, fetched, done = 0, 0, 0
     while True:
-        while size and picked - done < v.imin(IN_FLIGHT, 2 + done // 2):
+        while size and picked - done < v.imin(IN_FLIGHT, 1 + done // 2):
             s.hot.size = size
             picked = _advance(g, r, s, bound, picked, done)
             size = s.hot.size

@@ -122,9 +122,11 @@ class Graph(Structure):
 
         # Edges are chosen in a plain table, and encoded once.
         linker, table = graph._linker(store, job, cache), np.full((store.count, self.degree), -1, np.int32)
-        draft = replace(
-            linker, targets=table, write=lambda _, some, targets: table.__setitem__(some, targets[: len(some)])
-        )
+
+        def note(_: Scratch, some: Array, targets: Array) -> None:
+            table[some] = targets[: len(some)]
+
+        draft = replace(linker, targets=table, write=note)
         for size in reversed([len(nodes) // THINNING**n for n in range(8) if len(nodes) >= THINNING**n * 2]):
             draft = draft.link_by_leaves(points, nodes[:size], carving(self.hardness, size, self.degree))
         linker, ordered = replace(linker, regions=draft.regions), draft.in_order(np.sort(nodes))

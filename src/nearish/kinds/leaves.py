@@ -60,9 +60,9 @@ class _Carver:
             nearest_leaders.unchecked(self.cloud, memory, leaders, len(leaders), some, len(some), fanout, homes[start:])
 
         job.run(work, len(rows), least=4 * MOST)
-        homes = homes.ravel().astype(np.int16)
-        sizes = np.bincount(homes + 1)
-        whose, turn = np.divmod(np.argsort(homes, kind="stable")[sizes[0] :], fanout)
+        flat = homes.ravel().astype(np.int16)  # which sorts by radix. Any −1 comes first, and is dropped.
+        sizes = np.bincount(flat + 1)
+        whose, turn = np.divmod(np.argsort(flat, kind="stable")[sizes[0] :], fanout)
         return _Shares(rows[whose], slots[whose] * fanout + turn, sizes[1:])
 
     def carve(self, rows: Array, slots: Array, depth: int, rng: np.random.Generator) -> None:

@@ -1,6 +1,6 @@
 """Linking nodes into a graph, a batch at a time (after ParlayANN).
 
-A batch is searched for in a graph that nothing is changing, and then each node's edges are written by one thread. So
+A batch finds its candidates while nothing is changing, and then each node's edges are written by one thread. So
 the graph needs no locks, and is the same on any number of threads.
 """
 
