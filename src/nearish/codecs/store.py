@@ -85,6 +85,8 @@ def _unpack(packed: Array, precision: str) -> Array:
 def _packs_exactly(values: Array, precision: str, out: Array) -> bool:
     with np.errstate(over="ignore"):
         _pack(values, precision, out)
+    if precision == "int8" and (out[:, 4:INT8_HEADER].view(np.float32) != 1).any():
+        return False  # a kernel without a fused multiply-add would round other steps differently
     return np.array_equal(_unpack(out, precision).view(np.int32), values.view(np.int32))
 
 
@@ -172,7 +174,8 @@ class Store:
         """In the fewest bytes that lose nothing. Pixels and the output of float16 models often come as float32."""
         if self.precision != "float32":
             return self
-        return self._converted("int8", job) or self._converted("float16", job) or self
+        small = row_bytes(self.dim, "int8") < row_bytes(self.dim, "float16")  # not in few dimensions, for its header
+        return (small and self._converted("int8", job)) or self._converted("float16", job) or self
 
     def widened(self, job: Job) -> Self:
         return (self.narrow and self._converted("float32", job)) or self
