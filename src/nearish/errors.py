@@ -12,6 +12,10 @@ class InputError(NearishError, ValueError):
 class UnknownIdError(NearishError, KeyError):
     """An id that the index does not hold."""
 
+    @classmethod
+    def of(cls, missing: object) -> "UnknownIdError":
+        return cls(f"the index has no item with the id {missing!r:.80}; check the id, or add the item")
+
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put the sentence in quotes
 

@@ -72,8 +72,7 @@ class Catalog:
         ids = self._ids.coerce(ids)
         rows = self._ids.rows_of(ids)
         if len(rows) and rows[least := rows.argmin()] < 0:
-            first = ids.item(least)
-            raise UnknownIdError(f"the index has no item with the id {first!r:.80}; test with `id in index`, or add it")
+            raise UnknownIdError.of(ids.item(least))
         return rows
 
     def matching(self, where: Any, among: Array | None = None) -> Array:

@@ -250,7 +250,7 @@ def _read(fleet: Fleet, call: str, ids: Array | None, **arguments: Any) -> list[
     if ids is not None:
         unknown = np.delete(ids, np.concatenate([held for held, _ in answers]))
         if len(unknown):
-            raise UnknownIdError(f"the index has no item with the id {unknown.item(0)!r:.80}; test with `id in index`")
+            raise UnknownIdError.of(unknown.item(0))
     return answers
 
 

@@ -36,7 +36,7 @@ def problem(error: Exception) -> Response:
         case Refusal():
             status = error.status
         case UnknownIdError():
-            status, detail = 404, detail.partition("; test with")[0]  # the rest is advice for Python
+            status = 404
         case InputError():
             status = 422
         case RecursionError():
