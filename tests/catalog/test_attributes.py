@@ -239,6 +239,20 @@ def test_dicts_come_back_and_have_limits():
             index.add([1, 2, 3], attributes=[{"e": wrong}])
 
 
+def test_the_limit_on_sparse_dicts_is_for_the_whole_call():
+    def columns(value):
+        return {name: [value] for name in "abc"}
+
+    wide = dict.fromkeys(map(str, range(256)), True)
+    catalog = Catalog.empty().appended(1, None, columns([wide, *[{}] * 40_000]))
+    with pytest.raises(InputError, match=r"'c'.*50,001 dicts.*beside 25,600,512"):
+        catalog.appended(1, None, columns([wide, *[{}] * 50_000]))
+    for narrow in {"0": True}, None:  # they would get the keys that their columns have
+        with pytest.raises(InputError, match=r"'c'.*38,400,000 places"):
+            catalog.appended(1, None, columns([narrow] * 50_000))
+        assert catalog.appended(1, None, columns([narrow] * 40_000)).rows == 2
+
+
 def test_the_limits_on_dicts_are_for_the_whole_column():
     def stored(values):
         return nearish.build(np.ones((len(values), 1)), metric="dot", attributes={"d": values}).items()["d"].to_pylist()

@@ -212,7 +212,9 @@ def _written(
         return columns
     from nearish.catalog.column import Column
     from nearish.catalog.frames import check_names
+    from nearish.catalog.places import check_widening
 
+    check_widening((name, run.values, columns[name].type) for name, run in given.items() if name in columns)
     result = dict(columns)
     for name, run in given.items():
         column, run = (columns.get(name) or Column(name, run.values.type)).fitted(run)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearish.catalog.column import Run
-from nearish.catalog.values import as_arrow
+from nearish.catalog.values import Tally, as_arrow
 from nearish.errors import InputError
 
 MAX_COLUMNS = 4096  # more than this means that data, such as ids, has been used as names
@@ -32,15 +32,16 @@ def read_columns(given: Any, count: int) -> dict[str, Run]:
             f"got {type(given).__name__}"
         )
     check_names([name for name, _ in columns])
-    return {name: Run(range(count), _whole_column(name, values, count)) for name, values in columns}
+    tally = Tally()
+    return {name: Run(range(count), _whole_column(name, values, count, tally)) for name, values in columns}
 
 
-def _whole_column(name: str, values: Any, count: int) -> pa.Array:
+def _whole_column(name: str, values: Any, count: int, tally: Tally) -> pa.Array:
     if isinstance(values, str | bytes) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         return as_arrow(name, [values]).take(np.zeros(count, np.int64))  # one value stands for every item
     if isinstance(values, Mapping | set | frozenset):
         raise InputError(f"the attribute {name!r} is a {type(values).__name__}; give a list with a value for each item")
-    array = as_arrow(name, values)
+    array = as_arrow(name, values, tally=tally)
     if len(array) != count:
         hint = ", and put a list value inside a list of its own" if count == 1 else ""
         raise InputError(f"the attribute {name!r} has {len(array)} values for {count} items; give one for each{hint}")
@@ -57,8 +58,9 @@ def _from_records(records: list[Any], count: int) -> dict[str, Run]:
         for name in record or ():
             rows[name].append(row)
     check_names(list(rows))
+    tally = Tally()
     return {
-        name: Run.of(np.array(given), as_arrow(name, [records[row][name] for row in given], given))
+        name: Run.of(np.array(given), as_arrow(name, [records[row][name] for row in given], given, tally))
         for name, given in rows.items()
     }
 

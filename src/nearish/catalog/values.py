@@ -14,12 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearish.catalog.casts import as_stored, stored_type
+from nearish.catalog.places import MAX_PLACES, sparse_places
 from nearish.errors import InputError
 
 MAX_NESTING = 8  # lists and dicts within each other; the limit also stops one that holds itself
 MAX_KEYS = 256  # over all the dicts of a column, nested ones included, since each row has a place for each
-MAX_PLACES = 1 << 25  # dicts × keys, unless one in PLACES_A_VALUE of them is filled
-PLACES_A_VALUE = 16
 
 # Naming the type spares Arrow its inference and a cast, which are most of the cost of a single row.
 PLAIN = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.large_string()}
@@ -39,11 +38,12 @@ GROUPS: dict[str, Any] = {
 
 
 @dataclass
-class _Tally:
-    """What the dicts of one column have held so far."""
+class Tally:
+    """What the dicts of one call have held so far."""
 
-    keys: int = 0
+    keys: int = 0  # in the current column
     values: int = 0
+    sparse: int = 0  # places, as `sparse_places` counts them
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class _Level:
 
     rows: Sequence[int] | None  # None if those are their positions
     depth: int = 0
-    tally: _Tally = field(default_factory=_Tally)
+    tally: Tally = field(default_factory=Tally)
 
     def row(self, position: int) -> int:
         return self.rows[position] if self.rows else position
@@ -62,20 +62,22 @@ class _Level:
         return replace(self, rows=[self.rows[at] for at in positions] if self.rows else positions, depth=self.depth + 1)
 
 
-def as_arrow(name: str, values: Any, rows: Sequence[int] | None = None) -> pa.Array:
+def as_arrow(name: str, values: Any, rows: Sequence[int] | None = None, tally: Tally | None = None) -> pa.Array:
     """The values in their stored type, with NaN as null, sharing no memory with the user's.
 
-    `rows` are what an error calls the values, where that is not their position.
+    `rows` are what an error calls the values, where that is not their position. The columns of a call share a `tally`.
     """
+    level = _Level(rows, tally=tally or Tally())
+    level.tally.keys = 0
     try:
-        return _from_objects(values, _Level(rows)) if isinstance(values, list) else _from_column(values, rows)
+        return _from_objects(values, level) if isinstance(values, list) else _from_column(values, level)
     except OverflowError as error:
         raise InputError(f"the attribute {name!r} has an integer beyond 64 bits; give it as a string") from error
     except (pa.ArrowException, ValueError, TypeError) as error:
         raise InputError(f"the attribute {name!r} cannot be stored: {error}") from error
 
 
-def _from_column(values: Any, rows: Sequence[int] | None) -> pa.Array:
+def _from_column(values: Any, level: _Level) -> pa.Array:
     if hasattr(values, "__arrow_array__"):  # pandas' nullable arrays, whose integers NumPy would turn into floats
         values = values.__arrow_array__()
     if isinstance(values, pa.Array):
@@ -87,15 +89,15 @@ def _from_column(values: Any, rows: Sequence[int] | None) -> pa.Array:
         array = pa.concat_arrays(as_stored(column).chunks or [pa.array([], stored_type(column.type))])
         return pc.if_else(pc.is_nan(array), None, array) if pa.types.is_floating(array.type) else array
     elif hasattr(values, "__array__"):
-        return _from_numpy(np.asanyarray(values), rows)
-    return _from_objects(list(values), _Level(rows))
+        return _from_numpy(np.asanyarray(values), level)
+    return _from_objects(list(values), level)
 
 
-def _from_numpy(array: Any, rows: Sequence[int] | None) -> pa.Array:
+def _from_numpy(array: Any, level: _Level) -> pa.Array:
     if array.dtype.kind in "OTU":
-        return _from_objects(array.tolist(), _Level(rows))
+        return _from_objects(array.tolist(), level)
     if array.ndim > 1:
-        items = _from_numpy(array.reshape(len(array) * array.shape[1], *array.shape[2:]), None)
+        items = _from_numpy(array.reshape(len(array) * array.shape[1], *array.shape[2:]), _Level(None))
         return pa.ListArray.from_arrays(np.arange(len(array) + 1) * array.shape[1], items)
     coarse = array.dtype.kind == "M" and np.datetime_data(array.dtype)[0] in ("Y", "M", "W", "h", "m", "generic")
     return as_stored(pa.array(array.astype("M8[s]" if coarse else array.dtype.newbyteorder("=")), from_pandas=True))
@@ -168,10 +170,12 @@ def _from_dicts(values: list[Any], level: _Level) -> pa.Array:
     holders = dict.fromkeys(counts, range(len(values))) if alike else _holders(values)
     given = {key: _from_objects([values[at][key] for at in held], level.inside(held)) for key, held in holders.items()}
     keys, filled = tally.keys - before.keys, tally.values - before.values
-    if len(values) * keys > max(MAX_PLACES, PLACES_A_VALUE * filled):
+    tally.sparse = max(tally.sparse, before.sparse + sparse_places(len(values) * keys, filled))  # nested ones once
+    if tally.sparse > MAX_PLACES:
+        others = f", beside {before.sparse:,} such places in other dicts" if before.sparse else ""
         raise ValueError(
-            f"each of {len(values):,} dicts would have a place for {keys} keys, for only {filled:,} values in all; "
-            "store them as JSON text, or each key as an attribute"
+            f"each of {len(values):,} dicts would have a place for {keys} keys, for only {filled:,} values in all"
+            f"{others}; store them as JSON text, or each key as an attribute"
         )
     fields = [_spread(given[key], held, len(values)) for key, held in holders.items()]
     return pa.StructArray.from_arrays(fields, list(holders), mask=pa.array([value is None for value in values]))
@@ -197,7 +201,7 @@ def _spread(given: pa.Array, positions: Sequence[int], count: int) -> pa.Array:
 
 def _from_timestamps(values: list[Any]) -> pa.Array:
     if any(isinstance(value, np.datetime64) for value in values):
-        return _from_numpy(np.array(values, "M8"), None)
+        return _from_numpy(np.array(values, "M8"), _Level(None))
     array = pa.array(values)
     if any(getattr(value, "nanosecond", 0) for value in values):  # Arrow would cut pandas' timestamps to microseconds
         return pa.array(values, pa.timestamp("ns", array.type.tz))
