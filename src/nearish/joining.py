@@ -45,5 +45,7 @@ def join(
         if found:
             return Hits(catalog.ids_of(found[0]), found[1], found[0], catalog)
     settings: dict[str, Any] = {"recall": recall, "seed": seed, "max_k": min(k + 1, MAX_K), "progress": progress}
-    with build(source, metric=metric, kind="exact" if few else "auto", threads=threads, **settings) as index:
-        return index.similar(catalog.ids_of(np.arange(catalog.rows)), k, threads=threads)
+    # The vectors alone: a file's sample queries would have the recall measured for queries that never come.
+    with build(source.vectors, metric=metric, kind="exact" if few else "auto", threads=threads, **settings) as index:
+        hits = index.similar(np.arange(catalog.rows), k, threads=threads)
+    return Hits(catalog.ids_of(hits.ids), hits.distances, hits.ids, catalog)
