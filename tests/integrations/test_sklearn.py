@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -48,7 +49,7 @@ def test_a_large_graph_keeps_its_recall_and_its_diagonal():
     samples[-40:] = samples[-1]
     transformer = NeighborsTransformer(10)
     graph = transformer.fit_transform(samples)
-    assert "index_" not in vars(transformer)
+    assert not any(isinstance(value, nearish.Index) for value in vars(transformer).values())
     assert pickle.loads(pickle.dumps(transformer)).index_.info()["kind"] != "exact"
     neighbors, apart = graph.indices.reshape(-1, 11), graph.data.reshape(-1, 11)
     assert apart[neighbors == np.arange(len(samples))[:, None]].tolist() == [0] * len(samples)
@@ -56,6 +57,17 @@ def test_a_large_graph_keeps_its_recall_and_its_diagonal():
     assert_recall(neighbors[::30], distances(samples, samples[::30], "euclidean"), k=11)
     unseen = clustered(400, 16, seed=1)
     assert_recall(transformer.kneighbors(unseen, 1)[1], distances(samples, unseen, "euclidean"), k=1)
+
+
+@pytest.mark.parametrize("kind", ["auto", "ivf"])
+@pytest.mark.parametrize("n_neighbors", [1, 4])
+def test_the_index_is_of_the_samples_as_they_were_fitted_for_any_number_of_threads(kind, n_neighbors):
+    transformer, samples = NeighborsTransformer(n_neighbors, mode="connectivity", kind=kind), SAMPLES.copy()
+    transformer.fit_transform(samples)
+    samples[:] = 0
+    with ThreadPoolExecutor(4) as pool:
+        for _, neighbors in pool.map(transformer.kneighbors, [SAMPLES] * 4):
+            np.testing.assert_array_equal(neighbors[:, 0], np.arange(len(SAMPLES)))
 
 
 @pytest.mark.parametrize(

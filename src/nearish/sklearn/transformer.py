@@ -1,6 +1,6 @@
 """A scikit-learn transformer from samples to the sparse graph of their nearest neighbours."""
 
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -29,6 +29,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
     leaves it to be built on first use.
     """
 
+    _index: "nearish.Index | partial[nearish.Index]"  # or what will build it
+
     def __init__(
         self,
         n_neighbors: int = 5,
@@ -50,14 +52,15 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index the samples."""
-        self._fit(X)
-        self.index_  # noqa: B018 (reading it builds it)
+        self._fit(X, lazily=False)
         return self
 
-    @cached_property
+    @property
     def index_(self) -> nearish.Index:
-        index: nearish.Index = self._build()
-        del self._build
+        """Threads that are first to use it together each build an equal one, since a lock could not be pickled."""
+        index = self._index
+        if not isinstance(index, nearish.Index):
+            index = self._index = index()
         return index
 
     def transform(self, X: Any) -> csr_array:
@@ -66,13 +69,12 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
 
     def fit_transform(self, X: Any, y: Any = None) -> csr_array:
         """The graph of the samples among themselves. Its diagonal is always explicit."""
-        samples, settings = self._fit(X)
+        samples, settings = self._fit(X, lazily=self.kind == "auto")
         others, own = self._row_length() - 1, np.arange(len(samples))[:, None]
         self._check_room(others + 1)
         if not others:
             return self._graph(np.zeros(own.shape, np.float32), own)
         if self.kind == "auto":
-            self._build = partial(self._build.func, samples.copy(), **self._build.keywords)  # the caller may change X
             hits = nearish.join(samples, others, **settings)
         else:
             hits = self.index_.similar(own[:, 0], others, threads=settings["threads"])
@@ -85,17 +87,17 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
         found = self._search(None if X is None else self._samples(X, reset=False), k)
         return found if return_distance else found[1]
 
-    def _samples(self, X: Any, reset: bool) -> Array:
-        samples: Array = validate_data(self, X, reset=reset, dtype=np.float32, order="C")
+    def _samples(self, X: Any, reset: bool, copy: bool = False) -> Array:
+        samples: Array = validate_data(self, X, reset=reset, dtype=np.float32, order="C", copy=copy)
         return samples
 
-    def _fit(self, X: Any) -> tuple[Array, dict[str, Any]]:
-        """Check the samples, and prepare to index them. Returns them with the settings."""
+    def _fit(self, X: Any, lazily: bool) -> tuple[Array, dict[str, Any]]:
+        """Check the samples, and index them, or prepare to. Returns them with the settings."""
         _check_count(self.n_neighbors)
         for name, value, choices in (("mode", self.mode, MODES), ("metric", self.metric, METRICS)):
             if value not in choices:
                 raise InputError(f"unknown {name} {value!r}; choose from {', '.join(choices)}")
-        samples = self._samples(X, reset=True)
+        samples = self._samples(X, reset=True, copy=lazily)  # the caller may change X before the build
         if self.metric == "cosine" and not (directed := samples.any(axis=1)).all():
             raise InputError(f"sample {directed.argmin()} is all zeros, and so has no cosine; drop it")
         build = quickest_index if self.kind == "auto" else partial(nearish.build, kind=self.kind)
@@ -106,8 +108,8 @@ class NeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Ba
             "seed": seed,
             "threads": effective_n_jobs(self.n_jobs),
         }
-        self._build = partial(build, samples, max_k=min(self.n_neighbors + 1, MAX_K), **settings)
-        vars(self).pop("index_", None)
+        prepared = partial(build, samples, max_k=min(self.n_neighbors + 1, MAX_K), **settings)
+        self._index = prepared if lazily else prepared()
         self.n_samples_fit_ = self._n_features_out = len(samples)
         return samples, settings
 
