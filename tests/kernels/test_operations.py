@@ -44,6 +44,36 @@ def test_byte_products(rng):
 
 
 @kernel
+def _short_products(x: U8, y: I32, less: I32, count: int, words: int, out: I32) -> None:
+    for i in range(count):
+        sums = v.splat_int(0)
+        for j in range(i * words, (i + 1) * words):
+            sums = native.dot4_short(sums, v.load_ints(x + 64 * j), v.splat_int(y[j]))
+        v.store(out + 16 * i, native.short_totals(sums, less[i]))
+
+
+def test_byte_products_modulo_16_bits(rng):
+    x, y = rng.integers(0, 128, (50, 100, 16, 4)), rng.integers(-127, 128, (50, 100, 1, 4))
+    x[:2], y[0], y[1] = 127, 127, -127  # the sums that could saturate
+    less, out = rng.integers(-(2**22), 2**22, 50, np.int32), np.empty((50, 16), np.int32)
+    _short_products(x.astype(np.uint8), y.astype(np.int8).view(np.int32), less, 50, 100, out)
+    np.testing.assert_array_equal(out, ((x * y).sum(axis=(1, 3)) - less[:, None]).astype(np.int16))
+
+
+@kernel
+def _tags(values: F32, count: int, out: F32) -> None:
+    for i in range(0, count, 16):
+        v.store(out + i, v.tagged(v.load(values + i), 2047, v.lanes() + i))
+
+
+def test_tags_replace_the_lowest_bits(rng):
+    values, out = rng.standard_cauchy(2048).astype(np.float32), np.empty(2048, np.float32)
+    values[:3] = 0, -0.0, 3e38
+    _tags(values, 2048, out)
+    np.testing.assert_array_equal(out.view(np.int32), values.view(np.int32) // 2048 * 2048 + np.arange(2048))
+
+
+@kernel
 def _look_ups(tables: U8, codes: U8, count: int, found: U8, sums: I32) -> None:
     pairs = odd = v.splat_int(0)
     for i in range(count):
