@@ -1,7 +1,14 @@
 """Settings for the whole suite."""
 
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
+
+# Beside other tests, BLAS's threads spend far longer waiting than working.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # for child processes
+threadpool_limits(1, "blas")  # for this one, where a plugin has imported NumPy already
 
 pytest.register_assert_rewrite("oracle", "contract.shop")
 

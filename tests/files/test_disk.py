@@ -115,13 +115,15 @@ def test_changes_are_found_before_and_after_a_rebuild(kind, built, tmp_path, mon
         index.tune(QUERIES)
         stages = set()
         index._progress = lambda stage, *_: stages.add(stage)
-        for start in range(510, len(added), 1000):
-            index.add(added[start : start + 1000])
-        assert "Measuring recall" in stages
-        check(index, len(everything))
-        np.testing.assert_array_equal(index.get([1, 9001, 16_999]), everything[[1, 9001, 16_999]])
+        count = 9510
+        while "Measuring recall" not in stages:  # until the first rebuild
+            assert count < len(everything)
+            count += len(index.add(everything[count : count + 1000]))
+        count += len(index.add(everything[count : count + 100]))
+        check(index, count)
+        np.testing.assert_array_equal(index.get([1, 9001, count - 1]), everything[[1, 9001, count - 1]])
         reader.refresh()
-        check(reader, len(everything))
+        check(reader, count)
         index.remove(index.items()["id"])
         index.add(added[:3], ids=[1, 2, 3])
         assert index.search(added[1], 5).ids[0] == 2
