@@ -14,7 +14,8 @@ class Protocol(HttpToolsProtocol):
     _head = 0  # bytes fed to the parser since it last gave some of a body, or ended a request
     _plain_head = b""  # of the request being parsed, less its offer to upgrade; empty if it makes none
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
+        data = bytes(data)
         while data and not self.transport.is_closing():
             room = Limits.head_bytes - self._head
             piece, data = data[:room], data[room:]
