@@ -13,9 +13,10 @@ from nearish.kinds.base import Structure
 from nearish.kinds.diskann import DiskGraph
 from nearish.kinds.graph import Graph
 from nearish.kinds.layered import Layered
+from nearish.kinds.records import RecordGraph
 from nearish.memory import Array
 
-Walked = Graph | Layered
+Walked = RecordGraph | Layered
 """The structures that are graphs."""
 
 Lists = Callable[[Array], Array]

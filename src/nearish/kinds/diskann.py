@@ -4,6 +4,7 @@ It is built in parts that fit in memory. Each row is in two, and its record gets
 """
 
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -18,9 +19,10 @@ from nearish.kernels.nibbles import BLOCK
 from nearish.kernels.pages import PAGE
 from nearish.kinds.base import Materials, State, require, within
 from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
-from nearish.kinds.graph import ROOTS, Graph
+from nearish.kinds.graph import Graph
 from nearish.kinds.linking import TwinTable
 from nearish.kinds.overlap import overlapping_parts
+from nearish.kinds.records import ROOTS, RecordGraph
 from nearish.memory import VECTOR, Array, allocate, round_up
 from nearish.storage.sections import Streamed
 
@@ -52,13 +54,12 @@ class Shape(NamedTuple):
 
 
 @dataclass(frozen=True)
-class DiskGraph(Graph):
+class DiskGraph(RecordGraph):
     """Its `records` are the store's rows, of which it has the first `count`."""
 
     vector_bytes: int = 0
 
     MAPS_VECTORS = PAGED = True
-    GROWS = False
     kernel = search_disk
 
     @classmethod
@@ -114,6 +115,9 @@ class DiskGraph(Graph):
             merge_edges(given, self.struct.replace(records=records), len(rows))
             yield records
             job.report("Merging the parts", int(rows[-1]) + 1, self.count)
+
+    def extended(self, store: Store, job: Job, undo: ExitStack) -> Self:
+        raise NotImplementedError("a paged structure takes no more rows")
 
     def housed(self, store: Store) -> Store:
         return store.over(self.records)
@@ -179,8 +183,8 @@ def _trained(materials: Materials) -> State:
     return {"graph": Graph.blank(materials, near, shape.bits).state(), "shape": list(shape)}
 
 
-def _fields(graph: Graph) -> dict[str, Any]:
-    return {field.name: getattr(graph, field.name) for field in fields(Graph)}
+def _fields(graph: RecordGraph) -> dict[str, Any]:
+    return {field.name: getattr(graph, field.name) for field in fields(RecordGraph)}
 
 
 def _divided(materials: Materials, blank: Graph, capacity: int) -> list[Array]:

@@ -1,14 +1,10 @@
-"""`graph`: the fast in-memory graph (see `kernels.records` and `kernels.walk`).
+"""`graph`: the fast graph in memory (see `kernels.walk`), and how its nodes are linked."""
 
-Its effort sets the walk's slack, on a scale where it is roughly the number of nodes expanded.
-"""
-
-import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,19 +12,17 @@ from nearish.codecs.space import byte_projection, panels, random_rotation
 from nearish.codecs.store import Store
 from nearish.jobs import Job
 from nearish.kernels import records as layout
-from nearish.kernels.bytes import Codes, code_size, encode_codes
+from nearish.kernels.bytes import code_size, encode_codes
 from nearish.kernels.nibbles import BLOCK
-from nearish.kernels.planes import Projection
 from nearish.kernels.scratch import Scratch, scratch
-from nearish.kernels.space import Space
 from nearish.kernels.walk import explore_graph, search_graph
-from nearish.kinds.base import Knobs, Materials, Option, State, Structure, require, steps, within
-from nearish.kinds.geometry import MOST_EDGE_BITS, Neighbourhoods
+from nearish.kinds.base import Knobs, Materials, State
+from nearish.kinds.geometry import Neighbourhoods
 from nearish.kinds.leaves import carving
 from nearish.kinds.linking import Explore, Linker, TwinTable, arrivals, batches, check_targets, pruner
+from nearish.kinds.records import ROOTS, RecordGraph
 from nearish.memory import Array, allocate, round_up, with_room
 
-ROOTS = 512
 MOST_ROOTS = 8192  # about 8 µs of a search
 THINNING = 16  # from one sample of the nodes to the next, which is linked first and gives the longer edges
 POOL = 160  # the nearest candidates that a node's edges are chosen from
@@ -49,22 +43,7 @@ ARRIVING = Pass(0.2, 96, 0)  # a walk that meets none of a node's targets in thi
 
 
 @dataclass(frozen=True)
-class Graph(Structure):
-    space: Space
-    records: Array
-    count: int
-    dim: int
-    degree: int
-    bits: int
-    projection: Projection | None  # None in a fine graph, which has `axes`
-    axes: Array | None
-    typical_cost: float
-    hardness: float
-    twins: TwinTable
-    roots: Array
-    root_blocks: Array
-
-    OPTIONS: ClassVar = {"degree": Option(1, 4 * BLOCK)}  # rounded up to whole blocks
+class Graph(RecordGraph):
     GROWS = True
     kernel = search_graph
 
@@ -74,10 +53,6 @@ class Graph(Structure):
         graph = cls.blank(materials, near, near.edge_bits()).with_degree(cls.degree_of(materials.options))
         graph = graph.linked(materials.store, materials.training, materials.job)
         return replace(graph, twins=TwinTable.among(materials.distinct))
-
-    @staticmethod
-    def degree_of(options: Mapping[str, Any]) -> int:
-        return round_up(options.get("degree", BLOCK), BLOCK)
 
     @classmethod
     def blank(cls, materials: Materials, near: Neighbourhoods, bits: int) -> Self:
@@ -167,17 +142,8 @@ class Graph(Structure):
         return replace(graph, twins=twins)
 
     @property
-    def origin_bytes(self) -> int:
-        """Of the projection that a fine graph's record holds."""
-        return 0 if self.axes is None else 4 * self.bits
-
-    @property
     def own(self) -> int:
         return self.origin_bytes or code_size(self.dim)
-
-    @property
-    def block_bytes(self) -> int:
-        return layout.SIGNS + BLOCK * self.bits // 8
 
     @property
     def stride(self) -> int:
@@ -190,26 +156,6 @@ class Graph(Structure):
     @cached_property
     def struct(self) -> layout.Graph:
         return self._struct(self.records)
-
-    def _struct(self, records: Array | None) -> layout.Graph:
-        coarse = Codes(data=records, stride=self.stride, size=self.own, dim=self.dim)
-        return layout.Graph(
-            records=records,
-            count=self.count,
-            stride=self.stride,
-            own=self.own,
-            degree=self.degree,
-            bits=self.bits,
-            block=self.block_bytes,
-            codes=coarse if self.axes is None else Codes(),
-            projection=self.projection,
-            axes=self.axes,
-            roots=self.roots,
-            root_blocks=self.root_blocks,
-            root_count=len(self.roots),
-            twins=self.twins.struct(),
-            typical_cost=self.typical_cost,
-        )
 
     def _with_records(self, store: Store, job: Job) -> Self:
         """With a record, as yet without edges, for each new row."""
@@ -271,30 +217,8 @@ class Graph(Structure):
         """A node's projection, its candidates, the edges that it chose, and those that it is offered."""
         return 4 * min(round_up(dim, 64), 384) + 40 * cls.degree_of(options) + 64
 
-    def _model(self) -> State:
-        names = ("dim", "degree", "bits", "axes", "typical_cost", "hardness", "roots", "root_blocks")
-        return {name: getattr(self, name) for name in names} | {
-            "space": self.space.state(),
-            "projection": self.projection and self.projection.state(),
-            "twins": self.twins.state(),
-        }
-
     def state(self) -> State:
         return self._model() | {"records": self.records[: self.count]}
-
-    @staticmethod
-    def _restored(state: State) -> State:
-        return state | {
-            "space": Space.restore(state["space"]),
-            "projection": state["projection"] and Projection.restore(state["projection"]),
-            "twins": TwinTable.restore(state["twins"]),
-        }
-
-    def _checked(self, store: Store) -> Self:
-        require(self.dim == store.dim and self.bits <= MOST_EDGE_BITS and self.records.shape[1] == self.stride)
-        require(within(self.roots, 0, self.count))
-        require(len(self.root_blocks) * BLOCK == len(self.roots) * self.block_bytes)
-        return self
 
     @classmethod
     def restore(cls, state: State, store: Store) -> Self:
@@ -305,19 +229,6 @@ class Graph(Structure):
     @property
     def capacity(self) -> int:
         return len(self.records)
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return {"degree": self.degree}
-
-    def ladder(self, k: int) -> Iterator[float]:
-        return steps(4, 20_000, 1.4)
-
-    def knobs(self, effort: float, k: int, miss: float) -> Knobs:
-        return Knobs(0.085 * math.log(max(effort, 1) / 15))
-
-    def code_bytes(self) -> int:
-        return self.space.width + 128
 
     def work_cost(self) -> float:
         return 60 + self.stride / 12
