@@ -12,7 +12,8 @@ if [ ! -x "$root/usr/bin/python3.11" ]; then
     apt-get "${arm[@]}" -qq -y --download-only --no-install-recommends install python3.11 libstdc++6
     for package in "$root"/debs/*.deb; do dpkg -x "$package" "$root"; done
 fi
-uv pip install -q --target "$root/site" --python-version 3.11 --python-platform aarch64-manylinux_2_28 . pytest
+uv pip install -q --target "$root/site" --python-version 3.11 --python-platform aarch64-manylinux_2_28 \
+    . pytest pytest-xdist
 
 NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon EXPECTED_TARGET=neon PYTHONPATH="src:$root/site" \
     qemu-aarch64 -cpu neoverse-n1 -L "$root" "$root/usr/bin/python3.11" -m pytest -q -p no:cacheprovider --noconftest \
