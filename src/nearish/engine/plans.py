@@ -19,6 +19,7 @@ from nearish.memory import Array, allocate, round_up
 from nearish.simd.pointers import Struct
 
 ARENA = 24 << 20  # bytes of a thread's memory that a batch may hold queries in
+HAND_OVER = 200_000  # nanoseconds of work that repay waking a thread
 
 Without = tuple[Array, Array]
 """The rows that each query leaves out: rows[offsets[i]:offsets[i + 1]], ascending."""
@@ -54,6 +55,7 @@ class Plan:
     arena: int  # for one query
     block: int
     together: bool
+    least: int = 4  # queries that are worth a thread
     harder: Callable[[], "Plan"] | None = None  # for the queries that turn out hard
     fallback: Callable[[], "Plan"] | None = None  # for those that this cannot settle
 
@@ -67,7 +69,8 @@ class Plan:
         arena = request.stride + structure.batch_bytes(knobs)
         block = max(1, min(structure.block(knobs), ARENA // arena))
         call, capacity = structure.kernel.unchecked, structure.capacity
-        return cls(store, call, structure.struct, request, capacity, arena, block, structure.together)
+        least = 1 if structure.SCANS and structure.count * structure.work_cost() > HAND_OVER else cls.least
+        return cls(store, call, structure.struct, request, capacity, arena, block, structure.together, least)
 
     @classmethod
     def scoring(cls, store: Store, rows: Array, k: int) -> Self:
@@ -98,7 +101,7 @@ class Plan:
             np.empty((count, self.k), np.float32),
             np.empty((count, REPORT), np.float32),
         )
-        blocks = max(-(-count // self.block), min(job.threads or cores(), count // 4), 1)
+        blocks = max(-(-count // self.block), min(job.threads or cores(), count // self.least), 1)
         size = max(1, -(-count // blocks))
 
         def work(first: int, last: int) -> None:
