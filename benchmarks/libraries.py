@@ -137,7 +137,7 @@ class Lorann(Peer):
         distance, reduced = (lorann.L2, 128) if data.space == "l2" else (lorann.IP, 256)
         reduced = None if data.dim < 200 or self.rank > 32 else reduced
         index = lorann.LorannIndex(data.vectors, list_count(data), reduced, rank=self.rank, distance=distance)
-        index.build(n_threads=cores())
+        index.build(n_threads=cores(), training_queries=data.learn)
         return index
 
     def searcher(self, index: Any, data: Dataset) -> Searcher:

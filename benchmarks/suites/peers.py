@@ -1,7 +1,7 @@
 """Speed at recall 0.95 and 0.99, and build time, against the best other library."""
 
 from functools import partial
-from timeit import repeat
+from timeit import timeit
 
 import numpy as np
 
@@ -42,7 +42,8 @@ def run(arena: Arena, report: Report) -> None:
     report.ratios(speeds, "nearish", names, dict.fromkeys(MODES, 2))
     report.ratios(speeds, "nearish recall=", names, dict.fromkeys(MODES, 1))
     queries = np.tile(arena.data.queries, (4, 1))
-    one, two = (min(repeat(partial(ours.index.search, queries, threads=n), number=1, repeat=3)) for n in (1, 2))
+    calls = [partial(ours.index.search, queries, threads=threads) for threads in (1, 2)]
+    one, two = np.min([[timeit(call, number=1) for call in calls] for _ in range(2 * arena.rounds)], axis=0)
     report.check("two threads over one", one / two, least=1.8)
     for name in extras:
         report.ratios(speeds, "nearish", [name], dict.fromkeys(MODES, 0.9))
