@@ -93,6 +93,9 @@ def test_auto_follows_the_data(rng):
 
     assert kind(clusters(rng, 15_000), "euclidean") == "graph"
     assert kind(rng.normal(size=(8000, 128)), "euclidean") == "ivfpq"
+    # Each topic is as high-dimensional as that, but a walk need not leave it.
+    topics = rng.normal(size=(80, 128)).repeat(100, axis=0) + rng.normal(size=(8000, 128))
+    assert kind(topics, "euclidean") == "graph"
     assert kind(clusters(rng, 15_000) * rng.uniform(1, 9, (15_000, 1)), "dot") == "ivfpq"
 
 

@@ -1,8 +1,8 @@
 """What `kind="auto"` picks, and whether a kind fits in `memory`."""
 
-import math
 from typing import NamedTuple
 
+from nearish.engine.calibration import Calibration
 from nearish.engine.settings import Settings
 from nearish.engine.sizes import budget, building_bytes, cap_for
 from nearish.errors import InputError
@@ -10,6 +10,8 @@ from nearish.kinds import KINDS
 from nearish.memory import round_up
 
 SCANNED_BYTES = 400_000  # a scan of this many bytes stays in cache, and takes about as long as a walk
+HARD = 30  # the intrinsic dimension past which a graph may lose to lists
+LISTS_COST = 1.5  # what lists then take, in scans of the signatures
 FRUGAL = ("graph", "ivf", "ivfpq", "diskann")  # from the fastest to the smallest
 
 
@@ -63,17 +65,9 @@ def on_disk(settings: Settings, count: int) -> bool:
     return pages_vectors(expected_kind(settings, count), settings)
 
 
-def _too_hard_for_a_graph(hardness: float, recall: float, count: int) -> bool:
-    """Whether a walk would cost more than scanning codes. A hop costs about what 100 rows of a scan do."""
-    hops = 5 * math.exp(hardness / 7) * (0.05 / max(1 - recall, 1e-3)) ** 0.6
-    return hardness > 30 and 100 * hops > count
-
-
 def measured(settings: Settings, count: int, hardness: float, unequal_lengths: bool) -> Choice:
     if unequal_lengths:
         best = Choice("ivfpq", "under dot with items of unequal length, lists are faster than a graph")
-    elif _too_hard_for_a_graph(hardness, settings.recall, count):
-        best = Choice("ivfpq", f"at intrinsic dimension {hardness:.0f} a graph would visit too many of {count:,} rows")
     else:
         measure = "" if settings.metric == "dot" else f" of intrinsic dimension {hardness:.0f}"
         best = Choice("graph", f"a graph is fastest for {count:,} rows{measure} at recall {settings.recall:g}")
@@ -82,3 +76,14 @@ def measured(settings: Settings, count: int, hardness: float, unequal_lengths: b
     return Choice(
         _first_that_fits(settings, count), f"{best.kind} would not fit in {settings.memory:,} bytes of memory"
     )
+
+
+def instead_of_graph(settings: Settings, hardness: float, walks: Calibration, scan: float) -> Choice | None:
+    """Lists, if the graph's walks turned out slower than a scan, which takes `scan` nanoseconds.
+
+    Only walking tells. At the same intrinsic dimension, real embeddings take far fewer hops than random vectors.
+    """
+    advice = walks.prescribe(10, settings.recall)
+    if settings.kind != "auto" or hardness <= HARD or (advice and advice.cost < LISTS_COST * scan):
+        return None
+    return Choice("ivfpq", f"at intrinsic dimension {hardness:.0f} a graph was slower than a scan")

@@ -9,7 +9,7 @@ import numpy as np
 
 from nearish.codecs.store import Store
 from nearish.engine.calibration import Calibration, score_cost
-from nearish.engine.choice import Choice, evident, expected_kind, measured, on_disk
+from nearish.engine.choice import Choice, evident, expected_kind, instead_of_graph, measured, on_disk
 from nearish.engine.measuring import measure
 from nearish.engine.plans import Plan, some_of
 from nearish.engine.probes import MOST, Census, Probes, rows_to_hold_out, unequal_lengths
@@ -111,15 +111,27 @@ class Layout:
         """The layout, and the store to search it with."""
         if (choice := evident(settings, store.count)) and choice.kind == "exact":
             return cls(choice, Exact.of(store, np.arange(store.count), job), None, None, store.count), store
-        materials, probes, unequal, held, allowed = _survey(settings, store, queries, job, workspace)
-        choice = choice or measured(settings, store.count, materials.hardness, unequal)
-        structure = KINDS[choice.kind].build(materials)
+        survey = _survey(settings, store, queries, job, workspace)
+        hardness, scan = survey.materials.hardness, scan_cost(store, store.count)
+        layout, store = cls._of(choice or measured(settings, store.count, hardness, survey.unequal), settings, survey)
+        walks = layout.calibration if layout.choice.kind == "graph" else None
+        if walks and (choice := instead_of_graph(settings, hardness, walks, scan)):
+            del layout, store  # their memory goes before the next build
+            layout, store = cls._of(choice, settings, survey)
+        if len(survey.held):
+            layout = replace(layout, structure=layout.structure.completed(store, survey.held, job))
+        return layout, store
+
+    @classmethod
+    def _of(cls, choice: Choice, settings: Settings, survey: _Survey) -> tuple[Self, Store]:
+        """Built and measured, without the rows that are held out."""
+        materials, probes, _, _, allowed = survey
+        structure, store, job = KINDS[choice.kind].build(materials), materials.store, materials.job
         serves = isinstance(structure, SignatureScan) and structure.planes.bits >= max(store.dim, 64)
         sketch, store = None if serves else SignatureScan.build(materials), structure.housed(store)
         if _measurable(store, probes):
             structure = structure.adjusted(partial(_trial, store, probes, allowed, Job(job.threads)))
-        layout = cls(choice, structure, sketch, None, store.count)._with(settings, store, probes, allowed, job)
-        return replace(layout, structure=structure.completed(store, held, job)) if len(held) else layout, store
+        return cls(choice, structure, sketch, None, store.count)._with(settings, store, probes, allowed, job), store
 
     @property
     def count(self) -> int:
