@@ -209,7 +209,7 @@ MAKERS: dict[str, tuple[Callable[[], Split], list[str]]] = {
     "patches-512": (patches, ["opencv-python-headless", "torch", "transformers"]),
     "following-768": (following, ["torch", "transformers"]),
 }
-TUNED = tuple(MAKERS)[:6]  # nothing was tuned on the others, and they run only when named
+TUNED = tuple(MAKERS)[:6]  # no kernel was tuned on the others, and they run only when named
 
 
 def write(name: str, train: np.ndarray, test: np.ndarray, distance: str) -> None:
