@@ -93,10 +93,14 @@ def test_auto_follows_the_data(rng):
 
     assert kind(clusters(rng, 15_000), "euclidean") == "graph"
     assert kind(rng.normal(size=(8000, 128)), "euclidean") == "ivfpq"
-    # Each topic is as high-dimensional as that, but a walk need not leave it.
-    topics = rng.normal(size=(80, 128)).repeat(100, axis=0) + rng.normal(size=(8000, 128))
-    assert kind(topics, "euclidean") == "graph"
     assert kind(clusters(rng, 15_000) * rng.uniform(1, 9, (15_000, 1)), "dot") == "ivfpq"
+
+
+def test_auto_keeps_a_graph_whose_walks_are_short_at_a_high_intrinsic_dimension(rng):
+    topics = rng.normal(size=(32, 128)).repeat(500, axis=0) / 2 + rng.normal(size=(16_000, 128))
+    info = nearish.build(topics, metric="euclidean").info()
+    assert info["kind"] == "graph"
+    assert int(info["why"].split("intrinsic dimension ")[1].split()[0]) > 30
 
 
 @pytest.mark.parametrize("kind", ["exact", "graph", "ivf", "lsh"])
